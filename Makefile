@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Trying askloop from the checkout leaves ~/.askloop alone.
+ASKLOOP_HOME ?= $(CURDIR)/.askloop
+
+.PHONY: run test lint install
+
+run: export ASKLOOP_HOME := $(ASKLOOP_HOME)
+run: install
+ifdef DOCS
+	@$(BIN)/askloop chat --ingest "$(patsubst ~/%,$(HOME)/%,$(DOCS))"
+else
+	@$(BIN)/askloop init --sample
+	@$(BIN)/askloop chat
+endif
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+# A strict editable install links file by file, so it is redone when the list of files changes.
+LINK := $(BIN)/pip install --config-settings editable_mode=strict
+FILES := find app audit bots config kb review store -type f ! -name '*.pyc' | sort
+
+install: .venv/installed
+	@$(FILES) | cmp -s - build/files || { $(LINK) -q --no-deps -e . && $(FILES) > build/files; }
+
+.venv/installed: pyproject.toml
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q --upgrade pip
+ifdef TORCH_INDEX
+	$(BIN)/pip install torch --index-url "$(TORCH_INDEX)"
+endif
+	$(LINK) -e '.[dev]'
+	@$(FILES) > build/files
+	@touch $@

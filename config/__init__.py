@@ -1,0 +1,1 @@
+"""Settings, the home folder, errors, and the words that askloop says."""

@@ -1,0 +1,1 @@
+"""The knowledge base: read, split, embed, index, search, learn, answer."""

@@ -1,0 +1,1 @@
+"""What search reads: derived from SQL, and rebuilt from it at any time."""

@@ -1,0 +1,1 @@
+"""What votes and fixes teach search."""

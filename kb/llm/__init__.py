@@ -1,0 +1,1 @@
+"""Language models: Claude, and OpenAI-compatible endpoints."""

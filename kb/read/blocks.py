@@ -1,0 +1,42 @@
+"""What every reader produces: a document's parts, in reading order."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from charset_normalizer import from_path
+
+from askloop.config.errors import AskloopError
+
+ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "big5", "cp932", "cp1252"]
+
+
+class Unreadable(AskloopError):
+    """Its text is the cause, to follow the file's name."""
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    text: str
+    # Text may be cut or joined, code only joined. An entry, such as a table's row, is a passage as it is.
+    kind: Literal["text", "code", "heading", "entry"] = "text"
+    place: str = ""
+    level: int = 0
+    quote: str = ""
+
+
+@dataclass
+class Content:
+    """One document. A JSON Lines file holds many, told apart by `record`."""
+
+    blocks: Iterable[Block]
+    record: str = ""
+    warnings: list[str] = field(default_factory=list)
+
+
+def read_text(path: Path) -> str:
+    match = from_path(path, cp_isolation=ENCODINGS).best()
+    if match is None:
+        raise Unreadable("not text in a known encoding; save it as UTF-8")
+    return str(match).replace("\r\n", "\n").replace("\r", "\n")

@@ -1,0 +1,52 @@
+"""Decides whether two questions ask the same thing."""
+
+import re
+
+from askloop.config.language import detect
+from askloop.kb.codes import codes
+from askloop.kb.terms import terms
+from askloop.kb.text import fold
+
+LIKELY = 0.76
+SURE = 0.86
+SAME = 1.0
+
+_NEGATIONS = {"not", "no", "off", "never", "without", "不", "没", "没有", "无", "未"}
+_DIRECTION = re.compile(r"^(?:un|dis|de|en|in|im|ex|up|down)(?=...)")
+_FILLER = {"do", "does", "can", "could", "should", "the", "my", "please"}
+
+
+def sameness(question: str, known: str, closeness: float) -> float:
+    """How surely `question` rewords `known`, to be held against LIKELY, SURE and SAME."""
+    if closeness < LIKELY - 0.15 or _differ(question, known):
+        return 0
+    if detect(question) != detect(known):
+        return closeness + 0.15  # a translation shares no words, and always lies a little further off
+    wanted = set(terms(known))
+    return closeness + 0.15 * len(wanted.intersection(terms(question))) / max(len(wanted), 1)
+
+
+def _differ(first: str, second: str) -> bool:
+    """Differences that matter much, and move a vector little."""
+    one, other = fold(first), fold(second)
+    # A code in the known question must be asked again. A new one may only add detail, such as a product.
+    if any(
+        not (code.is_in(one) or code.parts[-1] in {c.parts[0] for c in codes(one)}) for code in codes(other)
+    ):
+        return True
+    if not codes(other) and any(not code.is_number for code in codes(one)):
+        return True
+    ours, theirs = set(terms(first)), set(terms(second))
+    added, dropped = ours - theirs, theirs - ours
+    if (added or dropped) and (added | dropped) <= _NEGATIONS:
+        return len(added) != len(dropped)
+    if {_DIRECTION.sub("", term) for term in added} & {_DIRECTION.sub("", term) for term in dropped}:
+        return True  # enable and disable
+    if all(any(map(str.isdigit, side)) for side in (added, dropped)):
+        return True
+    # People reword freely. The very same sentence with one word swapped asks about something else.
+    words, others = (
+        [w for w in re.findall(r"[a-z0-9]+|\w", text) if w not in _FILLER] for text in (one, other)
+    )
+    swapped = [word != swap for word, swap in zip(words, others, strict=False)]
+    return len(words) == len(others) and sum(swapped) == 1 and bool(added or dropped)

@@ -1,0 +1,1 @@
+"""The daily check that answers stay right."""

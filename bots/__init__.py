@@ -1,0 +1,1 @@
+"""One conversation for every chat platform, and a thin adapter for each."""

@@ -1,0 +1,1 @@
+"""Exchanges, votes, badcases and fixes."""

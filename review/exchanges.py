@@ -1,0 +1,168 @@
+"""Asks a question on someone's behalf, keeps the exchange, and files it if it went badly."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlmodel import Session, col, select
+
+from askloop.config.errors import NotFound
+from askloop.config.language import detect
+from askloop.kb.answer.pipeline import ANSWERED, Draft, Question
+from askloop.kb.assistants import Assistant
+from askloop.kb.embed import stored
+from askloop.kb.knowledge import Knowledge
+from askloop.kb.library import LARGEST_ID
+from askloop.kb.llm.base import OnText
+from askloop.kb.search.hits import Hit
+from askloop.kb.text import digest
+from askloop.review.filing import Filing
+from askloop.store.database import Database
+from askloop.store.tables import Exchange, now
+from askloop.store.threads import threaded
+
+REMEMBERED = timedelta(hours=2)
+FILED = ("empty", "failure", "warning")
+
+
+@dataclass
+class Answer:
+    id: int
+    text: str
+    answered: bool
+    confidence: float
+    sources: list[Hit]  # the best hits, even when it is not answered
+    outcome: str  # answered, curated, warning, failure, empty, smalltalk
+    question: str
+    resolved: str
+    tokens_in: int
+    tokens_out: int
+    seconds: float
+    at: datetime
+    steps: list[dict[str, Any]] = field(repr=False)
+
+    @classmethod
+    def of(cls, row: Exchange) -> "Answer":
+        return cls(
+            row.id,
+            row.text,
+            row.outcome in ANSWERED,
+            row.confidence,
+            [Hit(**source) for source in row.sources],
+            row.outcome,
+            row.question,
+            row.resolved,
+            row.tokens_in,
+            row.tokens_out,
+            row.seconds,
+            row.at,
+            row.steps,
+        )
+
+
+@dataclass(frozen=True)
+class Asker:
+    user: str
+    chat: str = ""  # history is kept for each user, chat and thread
+    thread: str = ""
+    event: str | None = None  # asking again under the same event returns the first answer
+
+
+def find_exchange(session: Session, id: int) -> Exchange:
+    exchange = session.get(Exchange, id) if 0 < id <= LARGEST_ID else None
+    if not exchange:
+        raise NotFound("no_answer", id=id)
+    return exchange
+
+
+class Exchanges:
+    def __init__(self, db: Database, knowledge: Knowledge, filing: Filing) -> None:
+        self._db = db
+        self._knowledge = knowledge
+        self._filing = filing
+
+    async def ask(
+        self,
+        text: str,
+        asker: Asker,
+        assistant: str | int | Assistant = "default",
+        language: str = "en",
+        on_text: OnText | None = None,
+    ) -> Answer:
+        draft = await self.draft(text, asker, assistant, language, on_text)
+        return await self.keep(draft, asker)
+
+    async def draft(
+        self,
+        text: str,
+        asker: Asker,
+        assistant: str | int | Assistant,
+        language: str = "en",
+        on_text: OnText | None = None,
+        only_if_confident: bool = False,
+    ) -> Draft:
+        """`language` is for a question that shows none."""
+        text = self._knowledge.checked(text)
+        assistant, history = await self._context(asker, assistant)
+        question = Question(
+            text, assistant, detect(text) or language, history, on_text, True, only_if_confident
+        )
+        draft = await self._knowledge.pipeline.answer(question)
+        if draft.found and draft.found.ranking.incomplete:
+            self._knowledge.backlog.start()  # an earlier process left some
+        return draft
+
+    @threaded
+    def keep(self, draft: Draft, asker: Asker) -> Answer:
+        with self._db.write() as session:
+            if asker.event and (
+                earlier := session.exec(select(Exchange).filter_by(event=asker.event)).first()
+            ):
+                return Answer.of(earlier)
+            exchange = record(session, draft, asker)
+            if draft.found and draft.outcome in FILED:
+                self._filing.file(session, exchange, draft.outcome, asker.user, draft.found.ranking.model)
+            return Answer.of(exchange)
+
+    @threaded
+    def get(self, id: int) -> Exchange:
+        with self._db.read() as session:
+            return find_exchange(session, id)
+
+    @threaded
+    def _context(
+        self, asker: Asker, assistant: str | int | Assistant
+    ) -> tuple[Assistant, list[tuple[str, str]]]:
+        if not isinstance(assistant, Assistant):
+            assistant = self._knowledge.assistants.find(assistant)
+        if not asker.chat or not assistant.options.history:
+            return assistant, []
+        query = (
+            select(Exchange.resolved, Exchange.body)
+            .filter_by(user=asker.user, chat=asker.chat, thread=asker.thread, assistant_id=assistant.id)
+            .where(Exchange.at > now() - REMEMBERED, Exchange.outcome != "smalltalk")
+            .order_by(col(Exchange.at).desc())
+            .limit(assistant.options.history)
+        )
+        with self._db.read() as session:
+            return assistant, [(question, answer) for question, answer in session.exec(query)][::-1]
+
+
+def record(session: Session, draft: Draft, asker: Asker, traffic: bool = True) -> Exchange:
+    fields = ("question", "resolved", "language", "assistant_id", "text", "body", "outcome", "confidence")
+    fields += ("curated_in", "steps", "tokens_in", "tokens_out", "seconds")
+    exchange = Exchange(
+        **asdict(asker),
+        **{name: getattr(draft, name) for name in fields},
+        sources=[{name: getattr(hit, name) for name in Hit.__slots__} for hit in draft.sources],
+        aided=bool(draft.found and draft.found.aided),
+        traffic=traffic,
+    )
+    session.add(exchange)
+    session.flush()
+    if draft.found:  # kept, so that a vote or a fix needs no model
+        ranking = draft.found.ranking
+        stored.save(
+            session, ranking.model.name, "question", [digest(ranking.query.text)], ranking.query.vector[None]
+        )
+    return exchange

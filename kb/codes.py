@@ -16,7 +16,7 @@ _CODE = re.compile(
     )(?![a-z0-9])""",
     re.VERBOSE,
 )
-_GAP = f"[{_DASH}. ]?"
+_GAP = rf"(?:[{_DASH}.]|(?: ?-)?\s{{1,2}})?"  # a PDF may draw underscores, and wrap a name anywhere
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ class Code:
     def is_in(self, text: str) -> bool:
         return bool(self._pattern.search(text))
 
-    def starts_a_line_of(self, text: str) -> bool:
-        """As where a table defines it, rather than where another row mentions it."""
-        return any(
-            not re.search(r"[^\W\d] ", text[text.rfind("\n", 0, match.start()) + 1 : match.start()])
-            for match in self._pattern.finditer(text)
-        )
+    def defined_at(self, text: str) -> int | None:
+        """The number of a line that starts with it. Elsewhere, a table only mentions it."""
+        for match in self._pattern.finditer(text):
+            if not re.search(r"[^\W\d] ", text[text.rfind("\n", 0, match.start()) + 1 : match.start()]):
+                return text.count("\n", 0, match.start())
+        return None
 
     def is_mistaken_for_one_in(self, text: str) -> bool:
         """Whether the text lacks this code but holds a neighbour of it."""

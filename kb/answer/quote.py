@@ -13,7 +13,11 @@ LENGTH = 480  # in units of `width`
 def quote(hit: Hit, query: Query) -> str:
     if hit.quote:
         return hit.quote
-    if width(hit.body) <= LENGTH or "```" in hit.body:
+    if "```" in hit.body:
+        return hit.body
+    if entry := _entry(hit.body, query):
+        return entry
+    if width(hit.body) <= LENGTH:
         return hit.body
     parts = sentences(hit.body)
     scores = _scores(parts, hit, query)
@@ -30,6 +34,20 @@ def quote(hit: Hit, query: Query) -> str:
         start -= 1
         size += width(parts[start])
     return "".join(parts[start:end]).strip()
+
+
+def _entry(body: str, query: Query) -> str | None:
+    """From a list of codes, the lines from the one that was asked for to the next."""
+    lines = body.split("\n")
+    for code in query.codes:
+        if (start := code.defined_at(fold(body))) is not None:
+            others = (
+                i for i in range(start + 1, len(lines)) if code.is_mistaken_for_one_in(fold(lines[i][:20]))
+            )
+            end = next(others, None)
+            if end or code.is_mistaken_for_one_in(fold("\n".join(lines[:start]))):
+                return "\n".join(lines[start:end]).strip()
+    return None
 
 
 def _scores(parts: list[str], hit: Hit, query: Query) -> list[float]:

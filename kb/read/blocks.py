@@ -1,5 +1,6 @@
 """What every reader produces: a document's parts, in reading order."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -40,3 +41,15 @@ def read_text(path: Path) -> str:
     if match is None:
         raise Unreadable("not text in a known encoding; save it as UTF-8")
     return str(match).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def fenced(code: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", code))])
+    return f"{fence}{language}\n{code}\n{fence}"
+
+
+def linked(text: str, address: str) -> str:
+    """A link keeps its address, unless that leads only within the document."""
+    if not address or address.startswith(("#", "javascript:", "data:")) or not text.strip():
+        return text
+    return text if text in (address, address.partition(":")[2].strip("/")) else f"{text} ({address})"

@@ -1,5 +1,7 @@
 """Picks a file's reader, and turns what it gives into passages."""
 
+import re
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
@@ -19,6 +21,16 @@ READERS = {
     ".rst": "plain:read_plain",
     ".jsonl": "plain:read_records",
     ".pdf": "pdf:read_pdf",
+    ".docx": "office:read_word",
+    ".pptx": "office:read_slides",
+    ".xlsx": "sheets:read_sheets",
+    ".xls": "sheets:read_sheets",
+    ".csv": "sheets:read_sheets",
+    ".tsv": "sheets:read_sheets",
+    ".html": "web:read_html",
+    ".htm": "web:read_html",
+    ".epub": "web:read_epub",
+    ".log": "logs:read_log",
 }
 
 
@@ -30,14 +42,26 @@ class Reading:
 
 def check(path: Path, limits: Limits) -> None:
     """Refuse what can be refused without opening the file."""
-    if path.suffix.lower() not in READERS:
+    if _format(path) not in READERS:
         raise Unreadable(f"{path.suffix or 'a name with no extension'} is not a supported format")
+    check_size(path, limits)
+
+
+def check_size(path: Path, limits: Limits) -> None:
     if path.stat().st_size > limits.file_mb * MB:
         raise Unreadable(f"larger than {limits.file_mb:g} MB (limits.file_mb)")
 
 
+def _format(path: Path) -> str:
+    return ".log" if re.search(r"(?i)\.log[.-][\d._-]+$", path.name) else path.suffix.lower()  # rotated
+
+
 def read(path: Path, limits: Limits) -> Reading:
-    reader = resolve_name(f"askloop.kb.read.{READERS[path.suffix.lower()]}")
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > limits.unpacked_mb * MB:
+                raise Unreadable(f"unpacks to more than {limits.unpacked_mb:g} MB (limits.unpacked_mb)")
+    reader = resolve_name(f"askloop.kb.read.{READERS[_format(path)]}")
     contents = reader(path) if path.stat().st_size else []
     documents = {clean(content.record): chunks for content in contents if (chunks := split(content.blocks))}
     problem = "; ".join(warning for content in contents for warning in content.warnings)

@@ -7,7 +7,7 @@ from pathlib import Path
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from askloop.kb.read.blocks import Block, Content, read_text
+from askloop.kb.read.blocks import Block, Content, fenced, linked, read_text
 from askloop.kb.read.tables import table
 
 _FRONT_MATTER = re.compile(r"\A---\n(?:[\w-]+:.*\n)(?:.*\n)*?---\n")
@@ -39,8 +39,7 @@ def _place(node: Node) -> str:
 def _body(node: Node) -> str:
     match node.type:
         case "fence" | "code_block":
-            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", node.content))])
-            return f"{fence}{node.info}\n{node.content.removesuffix(chr(10))}\n{fence}"
+            return fenced(node.content.removesuffix("\n"), node.info)
         case "bullet_list" | "ordered_list":
             items = []
             for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
@@ -77,8 +76,7 @@ def _inline(node: Node) -> str:
             case "code_inline":
                 text += f"`{part.content}`"
             case "link":
-                address = str(part.attrs["href"])
-                text += inner if address.startswith("#") or inner in address else f"{inner} ({address})"
+                text += linked(inner, str(part.attrs["href"]))
             case "em" | "strong":
                 # 2*3*4 and __init__ were not meant as emphasis.
                 literal = part.markup == "__" or (text[-1:].isascii() and text[-1:].isalnum())

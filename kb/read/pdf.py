@@ -8,12 +8,14 @@ from pathlib import Path
 import pypdfium2 as pdfium
 
 from askloop.config.language import HAN
+from askloop.kb.read import ocr
 from askloop.kb.read.blocks import Block, Content, Unreadable
 from askloop.kb.text import fold, width
 
 Outline = dict[int, list[tuple[int, str]]]  # by page: level and title
 
 _LEADER = re.compile(r"(?:[.·…] ?){5,}\s*(?:\d+|[ivx]+)(?:, \d+)*$")  # a line of the contents or the index
+_CODE = re.compile(r"^[#$]|^\S+ ?= |[{}]$|\);$")
 _ITEM = re.compile(r"[-•●▪◦*]|\(?\d+[.)、）]|0x[0-9A-Fa-f]|[A-Z]+-?\d{2,}\b")
 _SECTION_NUMBER = re.compile(r"^(?:(?:appendix|chapter) )?(?:\d+|[a-z])(?:\.\d+)*\.? ")
 _ENDS_CHINESE = re.compile(f"[{HAN}，、；：。]$")
@@ -29,14 +31,27 @@ def read_pdf(path: Path) -> list[Content]:
         pages, scanned = [], []
         for number, page in enumerate(pdf, 1):
             text = page.get_textpage().get_text_range()
-            if not text.strip() and any(page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE])):
-                scanned.append(number)
-            # PDFium marks a word that was hyphenated at the end of a line.
-            pages.append([line.strip() for line in text.replace("\ufffe", "").splitlines() if line.strip()])
+            if _is_scanned(page, text):
+                if ocr.available():
+                    text = ocr.read_page(page) or text
+                else:
+                    scanned.append(number)
+            # PDFium marks a hyphen at the end of a line. Before a capital or a digit, it was a real one.
+            text = re.sub("\ufffe(?=[a-z])", "", text).replace("\ufffe", "-")
+            pages.append([line.strip() for line in text.splitlines() if line.strip()])
             page.close()
         outline = _outline(pdf)
-    warnings = [f"no text layer on {_pages(scanned)}; needs OCR"] if scanned else []
+    warnings = [f"no text layer on {_pages(scanned)}; needs OCR (the ocr extra)"] if scanned else []
     return [Content(_blocks(_without_furniture(pages), outline), warnings=warnings)]
+
+
+def _is_scanned(page: pdfium.PdfPage, text: str) -> bool:
+    """A picture with no text, or one that fills the page under no more than a stamp or a page number."""
+    if len(text.strip()) > 40:
+        return False
+    bounds = [image.get_bounds() for image in page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE])]
+    area = sum((right - left) * (top - bottom) for left, bottom, right, top in bounds)
+    return bool(area > (0.8 * page.get_width() * page.get_height() if text.strip() else 0))
 
 
 def _pages(numbers: list[int]) -> str:
@@ -82,7 +97,14 @@ def _without_furniture(pages: list[list[str]]) -> list[list[str]]:
             if common & kept or (common and line.isdigit()):
                 del lines[i]
             kept |= common
-    return [[line for line in lines if not _LEADER.search(line[-80:])] for lines in pages]
+    return list(map(_without_contents, pages))
+
+
+def _without_contents(lines: list[str]) -> list[str]:
+    entries = [i for i, line in enumerate(lines) if _LEADER.search(line[-80:])]
+    if entries and 2 * len(entries) > entries[-1] - entries[0]:  # the lines between are entries that wrapped
+        return lines[: entries[0]] + lines[entries[-1] + 1 :]
+    return [line for i, line in enumerate(lines) if i not in entries]
 
 
 def _blocks(pages: list[list[str]], outline: Outline) -> Iterator[Block]:
@@ -108,7 +130,7 @@ def _paragraphs(lines: list[str], full: float, place: str) -> Iterator[Block]:
     text = ""
     for line, following in zip(lines, [*lines[1:], ""], strict=False):
         wrapped = (width(line) >= max(full, 30) or following[:1].islower()) and not _ITEM.match(following)
-        if wrapped:
+        if wrapped and not (_CODE.search(line) or _CODE.search(following)):
             text += line if _ENDS_CHINESE.search(line) else line + " "
         elif line.endswith((".", "。")):
             yield Block(text + line, place=place)

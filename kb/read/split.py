@@ -50,13 +50,11 @@ def _sections(blocks: Iterable[Block]) -> Iterator[tuple[str, list[Block]]]:
 
     for block in blocks:
         block = replace(block, text=clean(block.text).strip("\n").rstrip(), quote=clean(block.quote))
-        if not block.text:
-            continue
         if block.kind == "heading":
             yield close(block.level)
-            path = [*(above for above in path if above.level < block.level), block]
+            path = [above for above in [*(b for b in path if b.level < block.level), block] if above.text]
             section = []
-        else:
+        elif block.text:
             section.append(block)
     yield close(0)
 

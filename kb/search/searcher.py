@@ -114,7 +114,9 @@ def _exact_match(query: Query, hit: Hit) -> float:
     text = fold(hit.text)
     found = [code for code in query.codes if code.is_in(text)]
     bonus = sum(NUMBER_BONUS if code.is_number else CODE_BONUS for code in found)
-    return (bonus + DEFINITION_BONUS * sum(code.starts_a_line_of(text) for code in found)) / len(query.codes)
+    return (bonus + DEFINITION_BONUS * sum(code.defined_at(text) is not None for code in found)) / len(
+        query.codes
+    )
 
 
 def _fuse(hits: list[Hit], closeness: dict[int, float], bm25: dict[int, float], options: Options) -> None:

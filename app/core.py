@@ -6,9 +6,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
+from askloop.accounts import Accounts
+from askloop.audit.auditor import Auditor
+from askloop.audit.report import Report
+from askloop.audit.stats import Stats, gather_stats
 from askloop.config.errors import AskloopError
 from askloop.config.home import Home
-from askloop.config.settings import load_settings
+from askloop.config.settings import load_settings, revealed
 from askloop.kb.ingest import Ingested, Progress
 from askloop.kb.knowledge import Knowledge
 from askloop.kb.llm.base import OnText
@@ -40,9 +44,11 @@ class Askloop:
     def _open(self) -> None:
         self.home.create()
         self.settings = settings = load_settings(self.home)
-        self.db = Database(self.home.data, settings.database_url and settings.database_url.get_secret_value())
+        self.db = Database(self.home.data, revealed(settings.database_url))
         self.knowledge = Knowledge(self.db, self.home, settings)
         self.review = Desk(self.db, self.home, self.knowledge)
+        self.auditor = Auditor(self.db, self.home, settings, self.knowledge, self.review)
+        self.accounts = Accounts(self.db)
         self.library = self.knowledge.library
         self.assistants = self.knowledge.assistants
 
@@ -110,3 +116,10 @@ class Askloop:
     async def undo(self, case_id: int, moderator: str) -> Badcase:
         await self.review.decisions.undo(case_id, moderator)
         return await self.review.cases.get(case_id)
+
+    async def audit(self, everything: bool = False) -> Report:
+        """With `everything`, each question's full answer is checked, not only a sample's."""
+        return await self.auditor.run(everything)
+
+    async def stats(self, days: int = 14) -> Stats:
+        return await gather_stats(self.db, days)

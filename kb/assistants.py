@@ -45,12 +45,22 @@ class Options(Section):
         return self
 
 
+def checked_options(given: dict[str, Any]) -> Options:
+    try:
+        return Options(**{key: value for key, value in given.items() if value is not None})
+    except ValidationError as error:
+        raise AskloopError(f"Bad option: {explain(error)}.") from None
+
+
 @dataclass(frozen=True)
 class Assistant:
     id: int
     name: str
     kbs: dict[int, str]  # names by id
     options: Options
+
+    def flat(self) -> dict[str, Any]:
+        return {"name": self.name, "kbs": list(self.kbs.values()), **self.options.model_dump()}
 
 
 class Assistants:
@@ -88,7 +98,7 @@ class Assistants:
         return self.current()
 
     @threaded
-    def get(self, name: str) -> Assistant:
+    def get(self, name: str | int) -> Assistant:
         return self.find(name)
 
     @threaded
@@ -101,15 +111,13 @@ class Assistants:
         return self.find(name)
 
     @threaded
-    def update(self, name: str, kbs: list[str] | None = None, **options: Any) -> Assistant:
+    def update(
+        self, name: str, kbs: list[str] | None = None, options: dict[str, Any] | None = None
+    ) -> Assistant:
         """An option set to None returns to its default."""
         with self._db.write() as session:
             row = self._row(session, name)
-            given = {key: value for key, value in (row.options | options).items() if value is not None}
-            try:
-                row.options = Options(**given).model_dump(exclude_unset=True)
-            except ValidationError as error:
-                raise AskloopError(f"Bad option: {explain(error)}.") from None
+            row.options = checked_options(row.options | (options or {})).model_dump(exclude_unset=True)
             if kbs is not None:
                 row.kbs = [find_kb(session, kb).id for kb in kbs]
             advance(session, "assistants")

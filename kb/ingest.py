@@ -3,6 +3,8 @@
 import asyncio
 import hashlib
 import os
+import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -58,6 +60,8 @@ class Ingest:
         self._limits = limits
         self._update_index = update_index
         self._result = Ingested()
+        self._counting = threading.Lock()
+        self._next_update = time.monotonic() + 1
 
     async def run(self, roots: Sequence[Path], progress: Progress | None = None) -> Ingested:
         jobs, vanished = await self._plan(roots)
@@ -159,12 +163,15 @@ class Ingest:
         if reading is None:
             return
         self._store(file, reading, job.digest)
-        self._update_index()
-        if reading.documents:
-            with self._db.write():  # for its lock: two workers count
+        with self._counting:
+            if reading.documents:
                 self._result.added += not file.digest
                 self._result.updated += file.digest not in ("", job.digest)
                 self._result.unchanged += file.digest == job.digest
+            if due := time.monotonic() > self._next_update:  # a commit for each small file would be slow
+                self._next_update = time.monotonic() + 2
+        if due:
+            self._update_index()
 
     def _store(self, file: File, reading: Reading, digest: str) -> None:
         with self._db.write() as session:

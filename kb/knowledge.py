@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
 from sqlmodel import col, delete, select
@@ -45,9 +45,9 @@ class Knowledge:
         self._learner = Learner(db)
         self.library = Library(db)
         self.assistants = Assistants(db)
-        self.indexes = Indexes(db, home.data / "index")
+        self.indexes = Indexes(db, home.data, settings.weaviate)
         self.synonyms = Synonyms(db, home.synonyms)
-        self.backlog = Backlog(db, self._models)
+        self.backlog = Backlog(db, self._models, self.indexes.update)
         self.llm = Gateway(db, settings.llm)
         searcher = Searcher(db, self._models, self.indexes, self.synonyms, self._learner)
         self.retriever = Retriever(db, self.assistants, searcher, Rerankers(settings.embedding.device))
@@ -65,6 +65,7 @@ class Knowledge:
     async def close(self) -> None:
         await self.backlog.stop()
         await self.llm.close()
+        await asyncio.to_thread(self.indexes.close)
 
     def model(self) -> Model:
         """The embedding model in use. Blocks."""
@@ -79,14 +80,9 @@ class Knowledge:
 
     async def ingest(self, paths: Sequence[Path], kb: str, progress: Progress | None = None) -> Ingested:
         kb_id = await self._kb_id(kb)
-        while True:
-            with ExitStack() as stack:
-                # Polled, since a thread that waited for the lock could not be cancelled.
-                if await asyncio.to_thread(stack.enter_context, self._db.lock(f"ingest-{kb_id}", wait=False)):
-                    run = Ingest(self._db, kb_id, self._settings.limits, lambda: self.indexes.update(kb_id))
-                    result = await run.run(paths, progress)
-                    break
-            await asyncio.sleep(0.2)
+        async with self._db.locks.hold(f"ingest-{kb_id}"):
+            run = Ingest(self._db, kb_id, self._settings.limits, lambda: self.indexes.update(kb_id))
+            result = await run.run(paths, progress)
         if await self.backlog.size() <= EMBEDDED_AT_ONCE:
             await self.backlog.clear()
         else:
@@ -124,6 +120,23 @@ class Knowledge:
             self.indexes.get(kb_id, state, wait=True).nearest(model.centre, 1, [])
         self._learner.catch_up(model, kbs, state)
 
+    @threaded
+    def update_indexes(self) -> None:
+        for kb_id in self._kb_ids():
+            self.indexes.update(kb_id)
+
+    @threaded
+    def verify_indexes(self) -> list[str]:
+        """Rebuild any that is damaged or differs from SQL, and say so."""
+        with self._db.read() as session:
+            kbs = session.exec(select(KnowledgeBase.id, KnowledgeBase.name)).all()
+        problems = ((name, self.indexes.verify(id)) for id, name in kbs)
+        return [
+            f"The index of {name} was damaged ({problem}), and is rebuilt."
+            for name, problem in problems
+            if problem
+        ]
+
     async def reindex(self, progress: Progress | None = None) -> None:
         """Rebuild the indexes, and move to the model in the settings. Search goes on meanwhile."""
         model = self._settings.embedding.identity
@@ -136,16 +149,24 @@ class Knowledge:
 
     @threaded
     def _rebuild(self, model: str) -> None:
-        state, kbs = revisions(self._db)._replace(model=model), self._kb_ids()
-        self._learner.catch_up(self._models.get(model), kbs, state)  # embeds their questions
-        for kb_id in kbs:
-            self.indexes.rebuild(kb_id, state)
-        self._switch_to(model)
+        with self._db.read() as session:
+            kbs = session.exec(select(KnowledgeBase)).all()
+        self._learner.catch_up(
+            self._models.get(model), [kb.id for kb in kbs], revisions(self._db)
+        )  # embeds them
+        for kb in kbs:
+            self.indexes.rebuild(kb.id, model)
+        if model != revisions(self._db).model:
+            self._switch_to(model)
+            time.sleep(1)  # for searches that began on the old model
+            for kb in kbs:
+                self.indexes.drop(kb, keep=model)
+        with self._db.write() as session:
+            session.exec(delete(Vector).where(col(Vector.model) != model))
 
     def _switch_to(self, model: str) -> None:
         with self._db.write() as session:
             session.get_one(State, 1).model = model
-            session.exec(delete(Vector).where(col(Vector.model) != model))
 
     def _kb_ids(self) -> list[int]:
         with self._db.read() as session:

@@ -2,6 +2,7 @@
 
 import re
 import uuid
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -12,10 +13,22 @@ from sqlmodel import Session, col, delete, select
 from askloop.config.errors import AskloopError, Conflict, NotFound
 from askloop.kb import catalog
 from askloop.kb.read.split import passage_text
+from askloop.kb.search.hits import locate
 from askloop.kb.text import clean, digest
 from askloop.store.database import Database
 from askloop.store.state import advance
-from askloop.store.tables import Assistant, Document, File, Folder, KnowledgeBase, Passage, State, Vector, now
+from askloop.store.tables import (
+    Assistant,
+    Document,
+    File,
+    Fix,
+    Folder,
+    KnowledgeBase,
+    Passage,
+    State,
+    Vector,
+    now,
+)
 from askloop.store.threads import threaded
 
 LARGEST_ID = 2**31 - 1
@@ -38,6 +51,21 @@ class DocumentInfo:
     state: str
     passages: int
     changed_at: datetime
+
+
+@dataclass
+class Link:
+    id: int
+    question: str
+
+
+@dataclass
+class PassageInfo:
+    id: int
+    location: str
+    body: str
+    state: str
+    links: list[Link]
 
 
 def checked_name(name: str) -> str:
@@ -165,11 +193,17 @@ class Library:
             return list(session.exec(select(File).where(File.problem != "").order_by(File.name)))
 
     @threaded
-    def passages(self, document: str | int, limit: int | None = None, offset: int = 0) -> list[Passage]:
+    def passages(self, document: str | int, limit: int | None = None, offset: int = 0) -> list[PassageInfo]:
         with self._db.read() as session:
-            query = select(Passage).filter_by(document_id=find_document(session, document).id)
-            query = query.where(Passage.state != "deleted").order_by(col(Passage.position))
-            return list(session.exec(query.limit(limit).offset(offset)))
+            id = find_document(session, document).id
+            links = defaultdict(list)
+            for fix in session.exec(select(Fix).filter_by(document_id=id, case_id=None)):
+                links[fix.passage_id].append(Link(fix.id, fix.question))
+            query = select(Passage).filter_by(document_id=id).where(Passage.state != "deleted")
+            passages = session.exec(query.order_by(col(Passage.position)).limit(limit).offset(offset))
+            return [
+                PassageInfo(p.id, locate(p.place, p.heading), p.body, p.state, links[p.id]) for p in passages
+            ]
 
     @threaded
     def enable_document(self, document: str | int, enabled: bool = True) -> None:

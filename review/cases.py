@@ -19,7 +19,10 @@ from askloop.store.threads import threaded
 
 STATUSES = ("pending", "approved", "rejected", "closed", "gap", "all")
 GAP_BELOW = 0.3
-RIGHT_ABOVE = 0.8
+RIGHT_ABOVE = 0.75
+
+_PEOPLE = select(func.count(col(Report.user).distinct())).where(Report.case_id == Case.id).scalar_subquery()
+WORST_FIRST = _PEOPLE.desc(), col(Case.id)
 
 Scope = Sequence[str] | None  # the KBs that a moderator is limited to
 
@@ -99,10 +102,7 @@ class Cases:
         self, status: str = "pending", limit: int | None = None, offset: int = 0, scope: Scope = None
     ) -> list[Badcase]:
         """Those that hurt the most people come first."""
-        people = (
-            select(func.count(col(Report.user).distinct())).where(Report.case_id == Case.id).scalar_subquery()
-        )
-        order = (people.desc(), col(Case.id)) if status in ("pending", "gap") else (col(Case.id).desc(),)
+        order = WORST_FIRST if status in ("pending", "gap") else (col(Case.id).desc(),)
         with self._db.read() as session:
             query = select(Case).where(_having(status), within(session, scope)).order_by(*order)
             return describe(session, session.exec(query.limit(limit).offset(offset)).all(), scope)

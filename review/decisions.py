@@ -61,11 +61,6 @@ class Decisions:
             return fix.id
 
     @threaded
-    def links(self, document_id: int) -> list[Fix]:
-        with self._db.read() as session:
-            return list(session.exec(select(Fix).filter_by(document_id=document_id, case_id=None)))
-
-    @threaded
     def unlink(self, id: int) -> None:
         with self._db.write() as session:
             if not session.exec(delete(Fix).filter_by(id=id, case_id=None)).rowcount:

@@ -7,6 +7,7 @@ from askloop.review.decisions import Decisions
 from askloop.review.exchanges import Exchanges
 from askloop.review.files import Files
 from askloop.review.filing import Filing
+from askloop.review.retention import Retention
 from askloop.review.upkeep import Upkeep
 from askloop.review.votes import Votes
 from askloop.store.database import Database
@@ -20,4 +21,5 @@ class Desk:
         self.cases = Cases(db)
         self.decisions = Decisions(db)
         self.upkeep = Upkeep(db, knowledge, self.filing)
+        self.retention = Retention(db)
         self.files = Files(db, home.reports)

@@ -149,8 +149,8 @@ class Exchanges:
 
 
 def record(session: Session, draft: Draft, asker: Asker, traffic: bool = True) -> Exchange:
-    fields = ("question", "resolved", "language", "assistant_id", "text", "body", "outcome", "confidence")
-    fields += ("curated_in", "steps", "tokens_in", "tokens_out", "seconds")
+    fields = ["question", "resolved", "language", "assistant_id", "text", "body", "outcome", "confidence"]
+    fields += ["curated_in", "steps", "tokens_in", "tokens_out", "seconds"]
     exchange = Exchange(
         **asdict(asker),
         **{name: getattr(draft, name) for name in fields},

@@ -106,7 +106,7 @@ def _exported(case: Badcase) -> dict[str, Any]:
 
 def _parsed(fields: dict[str, Any], queue: str) -> Line:
     try:
-        line = Line(**fields | {"status": str(fields.get("status") or queue).strip().lower()})
+        line = Line.model_validate(fields | {"status": str(fields.get("status") or queue).strip().lower()})
     except ValidationError as error:
         raise AskloopError(explain(error)) from None
     if line.digest() == line.exported or line.status == "pending":

@@ -40,7 +40,9 @@ class Votes:
             elif good is not None and vote and vote.good == good:
                 vote.reason = reason = reason or vote.reason
             elif good is not None:
-                vote = (vote or Vote(**key)).sqlmodel_update({"good": good, "reason": reason, "at": now()})
+                vote = (vote or Vote(exchange_id=exchange_id, user=user, good=good)).sqlmodel_update(
+                    {"good": good, "reason": reason, "at": now()}
+                )
                 session.add(vote)
                 session.flush()
                 _teach(session, vote, exchange)

@@ -1,44 +1,48 @@
-"""The engine, transactions, and locks between processes."""
+"""The engine and its transactions, on SQLite or PostgreSQL."""
 
 import json
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-from sqlalchemy import URL, Connection, event, inspect
+from sqlalchemy import URL, Engine, event, inspect, make_url
 from sqlalchemy.exc import ArgumentError, DatabaseError
 from sqlmodel import Session, create_engine
 
 from askloop.config.errors import AskloopError
+from askloop.store.locks import AdvisoryLocks, FileLocks, file_lock
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 
+# So that PostgreSQL soon frees the locks of a replica whose machine has vanished.
+_POSTGRES_OPTIONS = (
+    "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=3 -c tcp_keepalives_count=3 -c timezone=UTC"
+)
+
 
 class Database:
+    """Its methods block."""
+
     def __init__(self, folder: Path, url: str | None = None) -> None:
-        self._folder = folder
+        self.engine = _engine(url or URL.create("sqlite", database=str(folder / "askloop.db")))
+        self.networked = self.engine.name == "postgresql"
+        self.locks = AdvisoryLocks(self.engine) if self.networked else FileLocks(folder)
         # SQLite makes a second writer sleep and retry. Within one process, a queue is far quicker.
         self._writer = threading.Lock()
         try:
-            self.engine = create_engine(
-                url or URL.create("sqlite", database=str(folder / "askloop.db")),
-                json_serializer=partial(json.dumps, ensure_ascii=False),
-                hide_parameters=True,
-                max_overflow=-1,
-            )
-        except ArgumentError:
-            raise AskloopError("database_url is not a database URL, such as sqlite:///askloop.db.") from None
-        event.listen(self.engine, "connect", _prepare_sqlite)
-        try:
-            self._migrate()
+            with file_lock(folder / "migration.lock"):
+                self._migrate()
         except DatabaseError as error:
-            raise AskloopError(f"Cannot open the database {self.engine.url}: {error.orig}.") from None
+            cause = str(error.orig).strip().splitlines()[0]
+            raise AskloopError(
+                f"Cannot open the database {self.engine.url.set(query={})}: {cause}."
+            ) from None
 
     def close(self) -> None:
+        self.locks.close()
         self.engine.dispose()
 
     def read(self) -> Session:
@@ -46,22 +50,23 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[Session]:
-        """One transaction. Writers take turns, so what it reads stays true until it commits."""
+        """One transaction. Writers take turns, so what it reads stays true, and ids commit in order."""
         with self._writer, Session(self.engine, expire_on_commit=False) as session:
-            session.connection().exec_driver_sql("BEGIN IMMEDIATE")
+            session.connection().exec_driver_sql(
+                "SELECT pg_advisory_xact_lock(0)" if self.networked else "BEGIN IMMEDIATE"
+            )
             yield session
             session.commit()
 
-    @contextmanager
-    def lock(self, name: str, wait: bool = True) -> Iterator[bool]:
-        """Exclude every other user of this database. Yields whether the lock was won."""
-        with file_lock(self._folder / f"{name}.lock", wait) as won:
-            yield won
-
     def _migrate(self) -> None:
+        with self.engine.connect() as connection:
+            versioned = inspect(connection).has_table("alembic_version")
+            version = (
+                connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+                if versioned
+                else None
+            )
         known = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
-        with self.lock("migration"), self.engine.connect() as connection:
-            version = _version(connection)
         if version == known[-1]:
             return  # without importing Alembic, which is slow
         if version and version not in known:
@@ -72,27 +77,32 @@ class Database:
         from alembic import command
         from alembic.config import Config
 
-        with self.lock("migration"), self.write() as session:
+        with self.write() as session:
             config = Config(attributes={"connection": session.connection()})
             config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
             command.upgrade(config, "head")
 
 
-@contextmanager
-def file_lock(path: Path, wait: bool = True) -> Iterator[bool]:
-    lock = FileLock(path, thread_local=False)
-    with suppress(Timeout):
-        lock.acquire(blocking=wait)
+def _engine(address: str | URL) -> Engine:
+    create = partial(
+        create_engine,
+        json_serializer=partial(json.dumps, ensure_ascii=False),
+        hide_parameters=True,
+        pool_size=10,
+        max_overflow=-1,
+    )
     try:
-        yield lock.is_locked
-    finally:
-        lock.release()
-
-
-def _version(connection: Connection) -> str | None:
-    if not inspect(connection).has_table("alembic_version"):
-        return None
-    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+        url = make_url(address)
+    except (ArgumentError, ValueError):
+        url = URL.create("")
+    if url.get_backend_name() == "sqlite" and url.database:
+        engine = create(url)
+        event.listen(engine, "connect", _prepare_sqlite)
+        return engine
+    if url.get_backend_name() not in ("postgresql", "postgres"):
+        raise AskloopError("database_url must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME.")
+    options = {"options": f"{_POSTGRES_OPTIONS} {url.query.get('options', '')}", "connect_timeout": 10}
+    return create(url.set(drivername="postgresql+psycopg"), pool_pre_ping=True, connect_args=options)
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:

@@ -1,6 +1,6 @@
 """Every record that askloop keeps. A change here needs a migration."""
 
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 
 from sqlalchemy import JSON, Index, UniqueConstraint
@@ -43,6 +43,7 @@ class State(SQLModel, table=True):
     fixes: int = 0
     bad_votes: int = 0
     assistants: int = 0
+    audited_on: date | None = None  # the day of the last scheduled audit
     revisited: int = 0  # the passages revision that decided cases were last checked against
 
 
@@ -235,10 +236,18 @@ class Lesson(Record, table=True):
     revision: int
     user: str
     question: str
-    digest: str  # of the question
+    digest: str = Field(index=True)  # of the question
     verdict: str  # good, bad, fix
     missed: bool  # whether search, without feedback, was wrong here
     credit: list[list[Any]] = Field(sa_type=JSON)  # document id, passage id, heading, share
+
+
+class AuditRun(Record, table=True):
+    __tablename__ = "audit_run"
+
+    report: dict[str, Any] = Field(sa_type=JSON)
+    summary: dict[str, Any] = Field(sa_type=JSON)  # enough of it for the trend
+    announced: bool = False
 
 
 # Chat
@@ -247,6 +256,9 @@ class Lesson(Record, table=True):
 class Chat(SQLModel, table=True):
     id: str = Field(primary_key=True)  # platform:id
     allowed: bool | None = None  # None leaves it to the platform's settings
+    assistant_id: int | None = Field(default=None, foreign_key="assistant.id")
+    unprompted: bool = False
+    moved_to: str | None = None
 
 
 class Turn(SQLModel, table=True):
@@ -256,6 +268,9 @@ class Turn(SQLModel, table=True):
     thread: str = Field(primary_key=True)
     user: str = Field(primary_key=True)
     exchange_id: int = _owner("exchange", index=True)
+    direct: bool
+    language: str
+    at: datetime = Field(default_factory=now)
     spoke_in: str | None = None  # the first event of theirs since that answer
 
 
@@ -264,6 +279,7 @@ class Incoming(Record, table=True):
 
     key: str = Field(unique=True)
     platform: str
+    lane: str = Field(index=True)  # one user's events in one chat, which are handled in order
     event: dict[str, Any] = Field(sa_type=JSON)  # emptied once handled
     done: bool = Field(default=False, index=True)
     at: datetime = Field(default_factory=now, index=True)
@@ -277,7 +293,44 @@ class Outgoing(Record, table=True):
     chat: str
     message: dict[str, Any] = Field(sa_type=JSON)  # emptied once sent
     exchange_id: int | None = _owner("exchange", default=None, index=True)
-    status: str = Field(default="waiting", index=True)  # waiting, sent, failed
+    status: str = Field(default="waiting", index=True)  # waiting, held, sent, failed
+    due: datetime = Field(default_factory=now)
+    collected_by: str | None = Field(default=None, index=True)  # the event whose HTTP response carried it
     message_id: str | None = None  # the platform's, so that a reply to it can be traced to its answer
     error: str = ""
     at: datetime = Field(default_factory=now)
+
+
+# The console and the API
+
+
+class Account(Record, table=True):
+    name: str = Field(unique=True)
+    role: str
+    password: str  # an Argon2 hash; empty if only API keys work
+
+
+class Token(Record, table=True):
+    account_id: int | None = _owner("account", index=True)
+    kind: str  # key, login, setup
+    digest: str = Field(unique=True)
+    expires: datetime | None
+
+
+class FailedLogin(Record, table=True):
+    __tablename__ = "failed_login"
+
+    name: str
+    address: str
+    at: datetime = Field(default_factory=now)
+
+
+class ApiChat(SQLModel, table=True):
+    __tablename__ = "api_chat"
+
+    id: str = Field(primary_key=True)
+    account_id: int = _owner("account", index=True)
+    assistant_id: int = Field(foreign_key="assistant.id")
+    # For this chat alone, in place of the assistant's.
+    options: dict[str, Any] = Field(sa_type=JSON)
+    kbs: list[int] | None = Field(sa_type=JSON)

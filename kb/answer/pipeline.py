@@ -209,7 +209,7 @@ class _Run:
         draft.text = draft.body = options.no_source_message or self._say("unknown")
         if found.hits and not options.no_source_message:
             nearest = list(dict.fromkeys(f"- {hit.citation(draft.language)}" for hit in found.hits))[:3]
-            draft.text = "\n".join([f"{draft.body} {self._say('nearest')}", *nearest])
+            draft.text = "\n".join([draft.body, self._say("nearest"), *nearest])
 
     def _give(self, body: str, outcome: str, sources: str = "") -> None:
         note = self._say("unsure") if outcome == "warning" else ""

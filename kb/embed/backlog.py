@@ -28,9 +28,10 @@ def _lacking(model: str, *columns: Any) -> Any:
 
 
 class Backlog:
-    def __init__(self, db: Database, models: Models) -> None:
+    def __init__(self, db: Database, models: Models, update_index: Callable[[int], None]) -> None:
         self._db = db
         self._models = models
+        self._update_index = update_index
         self._task: asyncio.Task[None] | None = None
         self._again = False
 
@@ -74,17 +75,18 @@ class Backlog:
                 await asyncio.sleep(60)
                 self._again = True
 
-    @threaded
-    def _embed_next(self, name: str | None, after: int) -> list[int]:
-        name = name or revisions(self._db).model
-        model = self._models.get(name)
-        with self._db.lock("embedding"):  # or two processes would embed the same batch
-            with self._db.read() as session:
-                lacking = _lacking(name, Passage).where(Passage.id > after).order_by(Passage.id)
-                passages: Sequence[Passage] = session.exec(lacking.limit(model.batch)).all()
-            texts = {passage.digest: passage_text(passage.heading, passage.body) for passage in passages}
-            if texts:
-                self._save(name, list(texts), model.passages(list(texts.values())))
+    async def _embed_next(self, name: str | None, after: int) -> list[int]:
+        async with self._db.locks.hold("embedding"):  # or two processes would embed the same batch
+            return await asyncio.to_thread(self._embed_batch, name, after)
+
+    def _embed_batch(self, name: str | None, after: int) -> list[int]:
+        model = self._models.get(name or revisions(self._db).model)
+        with self._db.read() as session:
+            lacking = _lacking(model.name, Passage).where(Passage.id > after).order_by(Passage.id)
+            passages: Sequence[Passage] = session.exec(lacking.limit(model.batch)).all()
+        texts = {passage.digest: passage_text(passage.heading, passage.body) for passage in passages}
+        if texts:
+            self._save(model.name, list(texts), model.passages(list(texts.values())))
         return [passage.id for passage in passages]
 
     def _save(self, model: str, digests: list[str], vectors: Vectors) -> None:
@@ -97,3 +99,5 @@ class Backlog:
                 gained[kb_id].append(id)
             for kb_id, ids in gained.items():
                 catalog.log_changes(session, kb_id, ids, vector_only=True)
+        for kb_id in gained:
+            self._update_index(kb_id)

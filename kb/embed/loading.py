@@ -15,7 +15,7 @@ from platformdirs import user_cache_path
 from askloop.config.errors import Outage
 from askloop.config.settings import Embedding
 from askloop.kb.embed.model import Model
-from askloop.store.database import file_lock
+from askloop.store.locks import file_lock
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import numpy as np
 import openai
 
 from askloop.config.errors import Outage
-from askloop.config.settings import Embedding
+from askloop.config.settings import Embedding, revealed
 from askloop.kb.embed.model import Model, Vectors, unit
 
 LONGEST = 4000  # characters. Endpoints refuse a text that is too long, rather than cut it.
@@ -15,9 +15,7 @@ class RemoteModel(Model):
         self._model = name
         # The key belongs to the endpoint in the settings, which may no longer be this one.
         key = settings.api_key if url == settings.base_url else None
-        self._client = openai.OpenAI(
-            base_url=url, api_key=key.get_secret_value() if key else "none", max_retries=1
-        )
+        self._client = openai.OpenAI(base_url=url, api_key=revealed(key) or "none", max_retries=1)
 
     def embed_questions(self, texts: list[str]) -> Vectors:
         return self._embed(texts, seconds=10)

@@ -34,6 +34,10 @@ class Index(ABC):
         """Start again from SQL."""
 
     @abstractmethod
+    def damage(self) -> str:
+        """What is wrong with its storage, if anything. It may be called before `catch_up`."""
+
+    @abstractmethod
     def size(self) -> int:
         """How many passages it holds."""
 

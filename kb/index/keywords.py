@@ -1,15 +1,21 @@
 """BM25 in tantivy, on disk, shared by the processes of one home."""
 
+import json
 import logging
 import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import tantivy
 from tantivy import Occur, Query
 
 from askloop.kb.index.base import PAIR_WEIGHT, TEXTS, Keywords, changed_since, passage_terms, searchable
 from askloop.kb.terms import pairs
-from askloop.store.database import Database, file_lock
+from askloop.store.database import Database
+from askloop.store.locks import file_lock
 from askloop.store.state import revisions
 
 log = logging.getLogger(__name__)
@@ -31,41 +37,49 @@ class KeywordIndex:
         self._kb_id = kb_id
         self._folder = folder / f"keywords-{FORMAT}"
         # Holds the revision reached. It is written after the commit: applying a change twice is harmless.
-        self._mark = self._folder / "revision"
+        self._mark = self._folder / "reached.json"
         self._searcher: tantivy.Searcher | None = None
         self._revision = -1
 
     def catch_up(self, revision: int, wait: bool) -> None:
         if revision <= self._revision:
             return
-        self._folder.mkdir(parents=True, exist_ok=True)
-        with file_lock(
-            self._folder.with_suffix(".lock"), wait or not (self._searcher or self._mark.exists())
-        ) as won:
-            if not won:
+        self._folder.parent.mkdir(parents=True, exist_ok=True)
+        usable = self._searcher or self._mark.exists()
+        with self._repairing(), file_lock(self._folder.with_suffix(".lock"), wait or not usable) as won:
+            if won:
+                self._update()
+            else:
                 self._searcher = self._searcher or self._open().searcher()
-                return
-            try:
-                self._update()
-            except ValueError as error:
-                log.warning("The keyword index is damaged, and is being rebuilt: %s", error)
-                self._mark.unlink(missing_ok=True)
-                self._update()
 
     def rebuild(self) -> None:
         """Running searches keep the old files open until they next catch up."""
+        self._folder.parent.mkdir(parents=True, exist_ok=True)
         with file_lock(self._folder.with_suffix(".lock")):
             self._mark.unlink(missing_ok=True)
             self._update()
 
+    def damage(self) -> str:
+        if not self._mark.exists():
+            return "its files are missing"
+        with file_lock(self._folder.with_suffix(".lock")):
+            try:
+                self._open().searcher()
+                recorded = json.loads(self._mark.read_text())["files"]
+            except ValueError:
+                return "it cannot be opened"
+            return "" if self._checksums({}) == recorded else "its files have been altered"
+
     def size(self) -> int:
-        """As it is on disk, which a running search may not have noticed."""
-        try:
-            return self._open().searcher().num_docs
-        except ValueError:
-            return 0
+        assert self._searcher
+        return self._searcher.num_docs
 
     def matching(self, keywords: Keywords, limit: int) -> dict[int, float]:
+        with self._repairing():
+            return self._matching(keywords, limit)
+        return self._matching(keywords, limit)
+
+    def _matching(self, keywords: Keywords, limit: int) -> dict[int, float]:
         searcher = self._searcher
         assert searcher
         found: dict[int, float] = {}
@@ -81,6 +95,22 @@ class KeywordIndex:
                 found[id] = found.get(id, 0) + weight * score
         return found
 
+    @contextmanager
+    def _repairing(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            # A Rust panic is a BaseException, of a class that cannot be imported.
+            if not isinstance(error, ValueError) and type(error).__name__ != "PanicException":
+                raise
+            log.warning("The keyword index is damaged, and is being rebuilt: %s", error)
+            self.rebuild()
+
+    def _checksums(self, known: dict[str, int]) -> dict[str, int]:
+        """Of the segments' files, which never change."""
+        files = (path for path in self._folder.iterdir() if len(path.name.partition(".")[0]) == 32)
+        return {path.name: known.get(path.name) or zlib.crc32(path.read_bytes()) for path in files}
+
     def _open(self) -> tantivy.Index:
         index = tantivy.Index.open(str(self._folder))
         index.config_reader("manual")
@@ -88,10 +118,11 @@ class KeywordIndex:
 
     def _update(self) -> None:
         revision = revisions(self._db).passages
-        reached = int(self._mark.read_text()) if self._mark.exists() else None
+        mark: dict[str, Any] = json.loads(self._mark.read_text()) if self._mark.exists() else {}
+        reached = mark.get("revision")
         with self._db.read() as session:
             if reached is None or reached > revision:  # new, or ahead of a database that was put back
-                shutil.rmtree(self._folder)
+                shutil.rmtree(self._folder, ignore_errors=True)
                 self._folder.mkdir()
                 tantivy.Index(SCHEMA, str(self._folder))
                 changed = None
@@ -108,7 +139,9 @@ class KeywordIndex:
                 writer.commit()
                 writer.wait_merging_threads()
         if reached != revision:
-            self._mark.with_suffix(".new").write_text(str(revision))
+            self._mark.with_suffix(".new").write_text(
+                json.dumps({"revision": revision, "files": self._checksums(mark.get("files", {}))})
+            )
             self._mark.with_suffix(".new").replace(self._mark)
         self._searcher = self._open().searcher()
         self._revision = revision

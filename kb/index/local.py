@@ -36,6 +36,9 @@ class LocalIndex(Index):
         self._keywords.rebuild()
         self._loaded = None
 
+    def damage(self) -> str:
+        return self._keywords.damage()
+
     def size(self) -> int:
         return self._keywords.size()
 

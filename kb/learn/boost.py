@@ -56,6 +56,7 @@ def boosts(near: Neighbourhood) -> tuple[Vectors, Vectors]:
         0.25 * approval
         + 0.6 * (weights @ elsewhere)
         + 0.7 * (moved @ near.question)
+        + 0.2 * (near.topics @ near.question)
         + 0.2 * (likeness[:, None] * np.minimum(near.approved, 1)).max(axis=0)
         - 0.26 * (unit(asked) @ near.question)
         + known * (0.5 * (near.scores.max() - near.scores) - 0.27)

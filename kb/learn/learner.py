@@ -119,6 +119,9 @@ class Learner:
             for n, i in enumerate(order)
             if n < NEIGHBOURS or (near[i][0].verdict == "fix" and closeness[i] > 0.8)
         ]
+        # A moderator's word on a question replaces the votes on it.
+        settled = {lesson.question for lesson, _ in near if lesson.verdict == "fix"}
+        near = [pair for pair in near if pair[0].verdict == "fix" or pair[0].question not in settled]
         if query.codes:
             near = [pair for pair in near if not codes_differ(query.text, pair[0].question)]
 

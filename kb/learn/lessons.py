@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from sqlmodel import Session, col, select
 
@@ -23,7 +23,7 @@ def teach(
     origin: str,
     user: str,
     question: str,
-    verdict: Literal["good", "bad", "fix"],
+    verdict: str,
     missed: bool,
     credit: Sequence[tuple[int, Credit]],
 ) -> None:
@@ -31,19 +31,22 @@ def teach(
     by_kb = defaultdict(list)
     for kb_id, share in credit:
         by_kb[kb_id].append(list(share))
-    held = {lesson.kb_id: lesson for lesson in session.exec(select(Lesson).filter_by(origin=origin))}
+    held = dict(session.exec(select(Lesson.kb_id, Lesson.id).filter_by(origin=origin)).all())
     kbs = session.exec(select(KnowledgeBase.id).where(col(KnowledgeBase.id).in_(by_kb))).all()
-    fields = {
-        "user": user,
-        "question": question,
-        "digest": digest(question),
-        "verdict": verdict,
-        "missed": missed,
-    }
-    fields["revision"] = advance(session, "lessons")
+    revision = advance(session, "lessons")
     for kb_id in {*held, *kbs}:
-        lesson = held.get(kb_id) or Lesson(kb_id=kb_id, origin=origin)
-        session.add(lesson.sqlmodel_update(fields | {"credit": by_kb[kb_id]}))
+        lesson = Lesson(
+            kb_id=kb_id,
+            origin=origin,
+            revision=revision,
+            user=user,
+            question=question,
+            digest=digest(question),
+            verdict=verdict,
+            missed=missed,
+            credit=by_kb[kb_id],
+        )
+        session.merge(lesson.sqlmodel_update({"id": held.get(kb_id)}))
 
 
 def forget(session: Session, origin: str) -> None:

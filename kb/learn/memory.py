@@ -1,8 +1,7 @@
 """One KB's lessons, in memory, found by the question that they were given on."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sqlmodel import col, select
@@ -36,8 +35,8 @@ class Memory:
         self._lessons: dict[int, Lesson] = {}
         # Apart, so that no number of votes can crowd out a fix.
         self._votes, self._fixes = Matrix(), Matrix()
-        self._by_user: dict[str, tuple[int, Vectors | float]] = defaultdict(lambda: (0, 0.0))
-        self.typical: Vectors | float = 0.0  # the sum, over users, of each one's mean question
+        self._by_user: dict[str, tuple[int, Any]] = {}  # how many questions, and their sum
+        self.typical: Any = 0.0  # the sum, over users, of each one's mean question
 
     @property
     def users(self) -> int:
@@ -52,7 +51,7 @@ class Memory:
         )
         with self._db.engine.connect() as connection:
             changed = connection.execute(
-                query.where(row.kb_id == self._kb_id, row.revision > self._revision)
+                query.where(col(row.kb_id) == self._kb_id, col(row.revision) > self._revision)
             ).all()
         for rows in batches(changed, 5000):
             self._forget([self._lessons[row.id] for row in rows if row.id in self._lessons])

@@ -7,7 +7,7 @@ import httpx2
 import openai
 
 from askloop.config.errors import Outage
-from askloop.config.settings import Llm
+from askloop.config.settings import Llm, revealed
 from askloop.kb.llm.base import Completion, LanguageModel, OnText, Prompt, failure
 
 _THOUGHTS = re.compile(r"(?s)\A\s*<think>.*?(?:</think>\s*|\Z)")  # some servers leave them in the text
@@ -19,7 +19,7 @@ class Compatible(LanguageModel):
         self.name = settings.model
         self._max_tokens = settings.max_tokens
         # Always a key, or the SDK would send OPENAI_API_KEY to whichever endpoint this is.
-        key = settings.api_key.get_secret_value() if settings.api_key else "none"
+        key = revealed(settings.api_key) or "none"
         self._client = openai.AsyncOpenAI(base_url=settings.base_url, api_key=key)
 
     async def complete(self, prompt: Prompt, on_text: OnText) -> Completion:

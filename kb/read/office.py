@@ -37,8 +37,7 @@ def _sections(path: Path) -> list[Element]:
         if file.read(4) == b"\xd0\xcf\x11\xe0" and "EncryptedPackage".encode("utf-16-le") in file.read():
             raise Unreadable("password-protected")
     try:
-        with office_oxide.Document.open(path) as document:
-            return list(document.to_ir()["sections"])
+        return list(office_oxide.Document.open(path).to_ir()["sections"])
     except office_oxide.OfficeOxideError as error:
         raise Unreadable(f"corrupt, or not a {path.suffix.lower()} file ({error})") from None
 

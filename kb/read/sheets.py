@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -97,7 +97,7 @@ def _as_shown(path: Path) -> dict[str, list[list[str]]]:
     return shown
 
 
-def _cells(values: list[object], shown: list[str]) -> list[str]:
+def _cells(values: Sequence[object], shown: list[str]) -> list[str]:
     cells = [str(value).removesuffix(".0") if isinstance(value, float) else str(value) for value in values]
     filled = [column for column, cell in enumerate(cells) if cell.strip()]
     if len(filled) == len(shown):

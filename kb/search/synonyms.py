@@ -65,7 +65,7 @@ class Synonyms:
         for group, owner in [*((group, None) for group in self._from_file), *fixed]:
             for word in group:
                 key = terms(word)[0] if word.isascii() and terms(word) else fold(word)[0]
-                by_term.setdefault(key, []).append((word, group, owner))
+                by_term.setdefault(key, []).append((word, list(group), owner))
         self._by_term, self.stamp, self._revision = by_term, stamp, revision
 
 

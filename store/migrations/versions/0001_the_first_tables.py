@@ -9,6 +9,16 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "account",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("role", sa.String(), nullable=False),
+        sa.Column("password", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_account"),
+        sa.UniqueConstraint("name", name="uq_account_name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "assistant",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
@@ -17,6 +27,15 @@ def upgrade() -> None:
         sa.Column("deleted", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_assistant"),
         sa.UniqueConstraint("name", name="uq_assistant_name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "audit_run",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("report", sa.JSON(), nullable=False),
+        sa.Column("summary", sa.JSON(), nullable=False),
+        sa.Column("announced", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_audit_run"),
         sqlite_autoincrement=True,
     )
     op.create_table(
@@ -29,16 +48,20 @@ def upgrade() -> None:
     op.create_index("ix_cached_reply_at", "cached_reply", ["at"])
 
     op.create_table(
-        "chat",
-        sa.Column("id", sa.String(), nullable=False),
-        sa.Column("allowed", sa.Boolean(), nullable=True),
-        sa.PrimaryKeyConstraint("id", name="pk_chat"),
+        "failed_login",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("address", sa.String(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_failed_login"),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "inbox",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("key", sa.String(), nullable=False),
         sa.Column("platform", sa.String(), nullable=False),
+        sa.Column("lane", sa.String(), nullable=False),
         sa.Column("event", sa.JSON(), nullable=False),
         sa.Column("done", sa.Boolean(), nullable=False),
         sa.Column("at", sa.DateTime(timezone=True), nullable=False),
@@ -48,6 +71,7 @@ def upgrade() -> None:
     )
     op.create_index("ix_inbox_at", "inbox", ["at"])
     op.create_index("ix_inbox_done", "inbox", ["done"])
+    op.create_index("ix_inbox_lane", "inbox", ["lane"])
 
     op.create_table(
         "kb",
@@ -67,6 +91,7 @@ def upgrade() -> None:
         sa.Column("fixes", sa.Integer(), nullable=False),
         sa.Column("bad_votes", sa.Integer(), nullable=False),
         sa.Column("assistants", sa.Integer(), nullable=False),
+        sa.Column("audited_on", sa.Date(), nullable=True),
         sa.Column("revisited", sa.Integer(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_state"),
     )
@@ -78,6 +103,21 @@ def upgrade() -> None:
         sa.Column("data", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("model", "role", "digest", name="pk_vector"),
     )
+    op.create_table(
+        "api_chat",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("account_id", sa.Integer(), nullable=False),
+        sa.Column("assistant_id", sa.Integer(), nullable=False),
+        sa.Column("options", sa.JSON(), nullable=False),
+        sa.Column("kbs", sa.JSON(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["account_id"], ["account.id"], name="fk_api_chat_account_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["assistant_id"], ["assistant.id"], name="fk_api_chat_assistant_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_api_chat"),
+    )
+    op.create_index("ix_api_chat_account_id", "api_chat", ["account_id"])
+
     op.create_table(
         "badcase",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -109,6 +149,16 @@ def upgrade() -> None:
     )
     op.create_index("ix_change_kb_id_revision", "change", ["kb_id", "revision"])
 
+    op.create_table(
+        "chat",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("allowed", sa.Boolean(), nullable=True),
+        sa.Column("assistant_id", sa.Integer(), nullable=True),
+        sa.Column("unprompted", sa.Boolean(), nullable=False),
+        sa.Column("moved_to", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(["assistant_id"], ["assistant.id"], name="fk_chat_assistant_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_chat"),
+    )
     op.create_table(
         "exchange",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -181,7 +231,24 @@ def upgrade() -> None:
         sa.UniqueConstraint("origin", "kb_id", name="uq_lesson_origin_kb_id"),
         sqlite_autoincrement=True,
     )
+    op.create_index("ix_lesson_digest", "lesson", ["digest"])
     op.create_index("ix_lesson_kb_id_revision", "lesson", ["kb_id", "revision"])
+
+    op.create_table(
+        "token",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("account_id", sa.Integer(), nullable=True),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("expires", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["account_id"], ["account.id"], name="fk_token_account_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_token"),
+        sa.UniqueConstraint("digest", name="uq_token_digest"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_token_account_id", "token", ["account_id"])
 
     op.create_table(
         "decision",
@@ -224,6 +291,8 @@ def upgrade() -> None:
         sa.Column("message", sa.JSON(), nullable=False),
         sa.Column("exchange_id", sa.Integer(), nullable=True),
         sa.Column("status", sa.String(), nullable=False),
+        sa.Column("due", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("collected_by", sa.String(), nullable=True),
         sa.Column("message_id", sa.String(), nullable=True),
         sa.Column("error", sa.String(), nullable=False),
         sa.Column("at", sa.DateTime(timezone=True), nullable=False),
@@ -234,6 +303,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_outbox_chat_message_id", "outbox", ["chat", "message_id"])
+    op.create_index("ix_outbox_collected_by", "outbox", ["collected_by"])
     op.create_index("ix_outbox_exchange_id", "outbox", ["exchange_id"])
     op.create_index("ix_outbox_platform_chat_status", "outbox", ["platform", "chat", "status"])
     op.create_index("ix_outbox_status", "outbox", ["status"])
@@ -266,6 +336,9 @@ def upgrade() -> None:
         sa.Column("thread", sa.String(), nullable=False),
         sa.Column("user", sa.String(), nullable=False),
         sa.Column("exchange_id", sa.Integer(), nullable=False),
+        sa.Column("direct", sa.Boolean(), nullable=False),
+        sa.Column("language", sa.String(), nullable=False),
+        sa.Column("at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("spoke_in", sa.String(), nullable=True),
         sa.ForeignKeyConstraint(
             ["exchange_id"], ["exchange.id"], name="fk_turn_exchange_id", ondelete="CASCADE"

@@ -1,0 +1,3 @@
+from askloop.cli import main
+
+main()

@@ -1,0 +1,173 @@
+"""Who may talk in which chat, and where each user's conversation stands."""
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from sqlmodel import Session, col, select, update
+
+from askloop.bots.adapter import Button, Event, Message
+from askloop.config.language import say
+from askloop.config.settings import Access
+from askloop.kb.text import digest
+from askloop.review.cases import Scope
+from askloop.store.database import Database
+from askloop.store.tables import Chat, Exchange, Outgoing, Turn, now
+from askloop.store.threads import threaded
+
+DIRECT_WINDOW = timedelta(hours=24)
+GROUP_WINDOW = timedelta(minutes=10)
+
+
+@dataclass
+class Reply:
+    text: str
+    buttons: list[Button] = field(default_factory=list)
+    exchange_id: int | None = None  # if it is an answer, which can be voted on
+    ref: str = ""
+    language: str = "en"
+    quiet: bool = False
+
+
+@dataclass
+class Standing:
+    """What is known of an event's sender and chat."""
+
+    platform: str
+    prefix: str  # of commands, for help
+    event: Event
+    open: bool
+    moderator: bool
+    scope: Scope
+    private: bool  # other people's questions may be shown
+    assistant: str | int
+    unprompted: bool
+    language: str
+    talking: bool  # the sender has had an answer in this thread
+    vote_target: int | None  # the answer that a typed vote or a reaction would go to
+
+    @property
+    def chat(self) -> str:
+        return f"{self.platform}:{self.event.chat}"
+
+    @property
+    def user(self) -> str:
+        return f"{self.platform}:{self.event.sender}"
+
+    @property
+    def key(self) -> str:
+        return event_key(self.platform, self.event)
+
+    def reply(self, key: str, **values: object) -> Reply:
+        return Reply(say(self.language, key, **values))
+
+
+def event_key(platform: str, event: Event) -> str:
+    return digest(platform, event.chat, event.sender, event.id)
+
+
+def current_id(session: Session, platform: str, chat: str) -> str:
+    """A Telegram group gets a new id when it becomes a supergroup."""
+    row = session.get(Chat, f"{platform}:{chat}")
+    return row.moved_to if row and row.moved_to else chat
+
+
+def is_open(row: Chat | None, access: Access, trusted: bool) -> bool:
+    return trusted or (access.public if row is None or row.allowed is None else row.allowed)
+
+
+def note_answer(session: Session, platform: str, sender: str, to: Message, reply: Reply) -> None:
+    """If the reply is an answer, it is now the one that this user's typed vote goes to."""
+    if reply.exchange_id:
+        key: dict[str, Any] = {
+            "chat": f"{platform}:{to.chat}",
+            "thread": to.thread,
+            "user": f"{platform}:{sender}",
+        }
+        session.merge(
+            Turn(
+                **key, exchange_id=reply.exchange_id, direct=to.direct, language=reply.language, spoke_in=None
+            )
+        )
+
+
+class Chats:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    @threaded
+    def standing(self, platform: str, access: Access, prefix: str, event: Event, language: str) -> Standing:
+        chat, key = f"{platform}:{event.chat}", event_key(platform, event)
+        moderator = event.sender in access.moderators and not (event.anonymous or event.barred)
+        with self._db.read() as session:
+            row = session.get(Chat, chat)
+            turn = session.get(Turn, (chat, event.thread, f"{platform}:{event.sender}"))
+            private = (moderator and event.direct) or bool(
+                access.review_chat and current_id(session, platform, access.review_chat) == event.chat
+            )
+            target = _replied_answer(session, platform, event) or _last_answer(turn, event, key)
+        if turn and not event.direct and turn.spoke_in is None and event.kind in ("message", "media"):
+            with self._db.write() as session:
+                same = {
+                    "chat": turn.chat,
+                    "thread": turn.thread,
+                    "user": turn.user,
+                    "exchange_id": turn.exchange_id,
+                }
+                session.exec(update(Turn).filter_by(**same).values(spoke_in=key))
+        return Standing(
+            platform=platform,
+            prefix=prefix,
+            event=event,
+            open=is_open(row, access, private) and not event.barred,
+            moderator=moderator,
+            scope=access.moderator_kbs.get(event.sender),
+            private=private,
+            assistant=(row and row.assistant_id) or "default",
+            unprompted=bool(row and row.unprompted),
+            language=turn.language if turn else "zh" if event.language.startswith("zh") else language,
+            talking=turn is not None,
+            vote_target=target,
+        )
+
+    @threaded
+    def set(self, chat: str, **fields: Any) -> None:
+        with self._db.write() as session:
+            session.add((session.get(Chat, chat) or Chat(id=chat)).sqlmodel_update(fields))
+
+    @threaded
+    def move(self, platform: str, old: str, new: str) -> None:
+        before, after = f"{platform}:{old}", f"{platform}:{new}"
+        with self._db.write() as session:
+            row = session.get(Chat, before) or Chat(id=before)
+            if not row.moved_to and not session.get(Chat, after):
+                session.add(Chat(**row.model_dump()).sqlmodel_update({"id": after}))
+            session.add(row.sqlmodel_update({"moved_to": new}))
+            for turn in session.exec(select(Turn).filter_by(chat=before)).all():
+                if not session.get(Turn, (after, turn.thread, turn.user)):
+                    turn.chat = after
+            session.exec(update(Exchange).filter_by(chat=before).values(chat=after))
+            session.exec(
+                update(Outgoing).filter_by(platform=platform, chat=old, status="waiting").values(chat=new)
+            )
+
+
+def _replied_answer(session: Session, platform: str, event: Event) -> int | None:
+    if event.ref:
+        return session.exec(select(Exchange.id).filter_by(event=event.ref)).first()
+    sent = select(Outgoing.exchange_id).filter_by(
+        platform=platform, chat=event.chat, message_id=event.reply_to
+    )
+    return session.exec(sent.order_by(col(Outgoing.id).desc())).first() if event.reply_to else None
+
+
+def _last_answer(turn: Turn | None, event: Event, key: str) -> int | None:
+    if not turn or event.kind == "reaction":
+        return None
+    # By when it was said, so that a vote is not lost to our own downtime.
+    age = timedelta(seconds=min(event.at, now().timestamp()) - turn.at.timestamp())
+    if event.direct:
+        return turn.exchange_id if age <= DIRECT_WINDOW else None
+    to_someone_else = event.reply_to and not event.addressed
+    next_message = turn.spoke_in in (None, key)  # `key`: this event is being handled again
+    return turn.exchange_id if age <= GROUP_WINDOW and next_message and not to_someone_else else None

@@ -1,0 +1,212 @@
+"""The conversation, written once for every platform: an event comes in, and perhaps a reply goes out."""
+
+import logging
+import re
+from collections import deque
+
+from askloop.audit.auditor import Auditor
+from askloop.bots import views
+from askloop.bots.adapter import Event
+from askloop.bots.chats import Chats, Reply, Standing
+from askloop.bots.commands import COMMANDS, Commands
+from askloop.bots.votewords import TypedVote, VoteParser
+from askloop.config.errors import AskloopError, NotFound, Outage, Refusal
+from askloop.config.language import detect, has_chinese, say
+from askloop.config.settings import Access, Settings
+from askloop.kb.knowledge import Knowledge
+from askloop.kb.llm.base import OnText
+from askloop.review.desk import Desk
+from askloop.review.exchanges import Asker
+from askloop.store.database import Database
+
+log = logging.getLogger(__name__)
+
+VERDICTS = {"good": True, "bad": False, "withdraw": None}
+FOR_ALL = {"start", "help", "whoami", "vote", *VERDICTS}
+NAMES = {*FOR_ALL, *COMMANDS}
+
+_COMMAND = re.compile(r"(?s)([/!／！])([A-Za-z]+)(?:\s+(.*))?")
+
+
+class Conversation:
+    def __init__(
+        self, db: Database, settings: Settings, knowledge: Knowledge, desk: Desk, auditor: Auditor
+    ) -> None:
+        self._settings = settings
+        self._assistants = knowledge.assistants
+        self._desk = desk
+        self._votes = VoteParser(settings.votes)
+        self._pace = Pace(settings.limits.questions_per_minute)
+        self.chats = Chats(db)
+        self._commands = Commands(db, knowledge.assistants, desk, auditor, self.chats)
+
+    async def handle(
+        self, platform: str, access: Access, prefix: str, event: Event, on_text: OnText | None = None
+    ) -> Reply | None:
+        """Handling an event again, as after a crash, stores nothing twice."""
+        if event.kind == "moved":
+            await self.chats.move(platform, event.chat, event.text)
+        if event.kind in ("moved", "nudge"):
+            return None
+        who = await self.chats.standing(platform, access, prefix, event, self._settings.language)
+        try:
+            return await self._respond(who, on_text)
+        except Outage as error:
+            log.error("%s", error)
+            return who.reply("outage") if _addressed(who) else None
+        except AskloopError as error:
+            return Reply(error.say(who.language), quiet=event.kind == "button")
+
+    async def _respond(self, who: Standing, on_text: OnText | None) -> Reply | None:
+        event = who.event
+        text = event.text.strip()
+        if event.kind == "reaction":
+            verdict, _, reason = text.partition(" ")
+            await self._react(who, verdict, reason)
+            return None
+        if command := _command(event.kind, text, _addressed(who)):
+            return None if event.kind == "edit" else await self._run(who, *command)
+
+        vote = self._votes.parse(text)
+        if not vote or has_chinese(text):  # "good" is typed in every language
+            who.language = detect(text) or who.language
+        if not who.open:
+            return _closed(who) if _addressed(who) else None
+        if vote:
+            return await self._vote(who, vote, who.vote_target)
+        if _addressed(who):
+            if event.kind == "media":
+                return who.reply("text_only")
+            return await self._ask(who, text, on_text) if text else await self._greet(who)
+        if who.unprompted and event.kind == "message" and not event.reply_to:
+            return await self._chime_in(who, text)
+        return None
+
+    async def _run(self, who: Standing, name: str, arguments: str) -> Reply | None:
+        if name == "whoami":
+            return who.reply(name, user=who.event.sender, platform=who.platform, chat=who.event.chat)
+        if not who.open and not (who.moderator and name in ("allow", "bind")):
+            return _closed(who)
+        if name in COMMANDS:
+            return await self._commands.run(who, name, arguments)
+        if name in VERDICTS:
+            who.event.addressed = True
+            return await self._vote(who, TypedVote(VERDICTS[name], arguments), who.vote_target)
+        if name == "vote":
+            if not (pressed := re.fullmatch(r"(\d{1,9}) (good|bad|withdraw)", arguments)):
+                raise Refusal("usage", usage=f"{who.prefix}vote ID good|bad|withdraw")
+            # A button's data can be forged, so it reaches only the answers of its own chat.
+            exchange = await self._desk.exchanges.get(int(pressed[1]))
+            if exchange.chat != who.chat:
+                raise NotFound("no_answer", id=exchange.id)
+            who.language = exchange.language
+            return await self._vote(who, TypedVote(VERDICTS[pressed[2]]), exchange.id)
+        if name == "help":
+            keys = ["help", "moderator_help"] if who.moderator else ["help"]
+            return Reply("\n\n".join(say(who.language, key, p=who.prefix) for key in keys))
+        return await self._greet(who) if name == "start" else who.reply("unknown_command", p=who.prefix)
+
+    async def _greet(self, who: Standing) -> Reply:
+        return Reply(
+            (await self._assistants.get(who.assistant)).options.greeting or say(who.language, "greeting")
+        )
+
+    async def _vote(self, who: Standing, vote: TypedVote, target: int | None) -> Reply | None:
+        if target is None:
+            return who.reply("nothing_to_vote_on") if who.event.direct or who.event.addressed else None
+        case = await self._desk.votes.cast(target, who.user, vote.good, vote.reason)
+        reply = who.reply({True: "voted_good", False: "voted_bad", None: "withdrawn"}[vote.good], id=case)
+        reply.quiet = who.event.kind == "button"
+        return reply
+
+    async def _react(self, who: Standing, verdict: str, detail: str) -> None:
+        if not (who.open and who.vote_target):
+            return
+        # Removing an old 👍 must not take back the 👎 that has replaced it.
+        if (
+            verdict == "withdraw"
+            and detail
+            and await self._desk.votes.of(who.vote_target, who.user) != VERDICTS[detail]
+        ):
+            return
+        await self._desk.votes.cast(who.vote_target, who.user, VERDICTS[verdict], detail)
+
+    async def _ask(self, who: Standing, text: str, on_text: OnText | None) -> Reply | None:
+        if who.platform != "terminal" and not self._pace.allows(who.user, who.event.at):
+            return (
+                who.reply("too_fast", limit=self._pace.limit)
+                if self._pace.is_due_a_word(who.user, who.event.at)
+                else None
+            )
+        answer = await self._desk.exchanges.ask(text, _asker(who), who.assistant, who.language, on_text)
+        if answer.outcome == "smalltalk":
+            return Reply(answer.text)
+        return views.answer_reply(answer.text, answer.id, who.key, who.language)
+
+    async def _chime_in(self, who: Standing, text: str) -> Reply | None:
+        """Chatter that gets no confident answer leaves no trace."""
+        try:
+            draft = await self._desk.exchanges.draft(
+                text, _asker(who), who.assistant, who.language, only_if_confident=True
+            )
+        except Refusal:
+            return None
+        if draft.outcome not in ("answered", "curated") or not self._pace.allows(who.user, who.event.at):
+            return None
+        answer = await self._desk.exchanges.keep(draft, _asker(who))
+        return views.answer_reply(answer.text, answer.id, who.key, who.language)
+
+
+class Pace:
+    """Counts each user's questions over the last minute, by when they were asked."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self._asked: dict[str, deque[float]] = {}
+        self._told: dict[str, float] = {}
+
+    def allows(self, user: str, at: float) -> bool:
+        times = self._asked.pop(user, None) or deque(maxlen=self.limit)
+        while self._asked and self._asked[idle := next(iter(self._asked))][-1] < at - 60:
+            del self._asked[idle]
+            self._told.pop(idle, None)
+        self._asked[user] = times
+        if allowed := len(times) < self.limit or times[0] <= at - 60:
+            times.append(at)
+        return allowed
+
+    def is_due_a_word(self, user: str, at: float) -> bool:
+        """A flood must not be answered with a flood."""
+        if due := self._told.get(user, 0) <= at - 10:
+            self._told[user] = at
+        return due
+
+
+def _command(kind: str, text: str, addressed: bool) -> tuple[str, str] | None:
+    """The name and arguments of the command that an event is, if it is one."""
+    if kind == "joined":
+        return "start", ""
+    if kind in ("button", "slash"):
+        name, arguments = [*text.split(maxsplit=1), "", ""][:2]
+        name = name.lower() or "help"
+        # "/askloop show me the wiring" is a question.
+        fits = name in COMMANDS and re.fullmatch(COMMANDS[name].arguments, arguments, re.DOTALL)
+        return (name, arguments) if kind == "button" or fits or (name in NAMES and not arguments) else None
+    if not (typed := _COMMAND.fullmatch(text)):
+        return None
+    name = typed[2].lower()
+    return (
+        (name, typed[3] or "") if name in NAMES or (addressed and typed[1] == "/" and not typed[3]) else None
+    )
+
+
+def _addressed(who: Standing) -> bool:
+    return who.event.direct or who.event.addressed or (who.event.follows and who.talking)
+
+
+def _asker(who: Standing) -> Asker:
+    return Asker(who.user, who.chat, who.event.thread, who.key)
+
+
+def _closed(who: Standing) -> Reply:
+    return who.reply("barred" if who.event.barred else "closed", chat=who.event.chat)

@@ -1,0 +1,147 @@
+"""Events are stored before they are acknowledged, and handled from there: each user's in order, each once."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from sqlalchemy import func
+from sqlalchemy.exc import OperationalError
+from sqlmodel import col, select, update
+
+from askloop.bots.adapter import Adapter, Event, Message
+from askloop.bots.chats import Reply, event_key, note_answer
+from askloop.bots.conversation import Conversation
+from askloop.bots.lanes import Lanes
+from askloop.bots.outbox import Outbox
+from askloop.bots.preview import Preview
+from askloop.config.language import detect, say
+from askloop.kb.text import clean, digest
+from askloop.store.database import Database
+from askloop.store.tables import Incoming, now
+from askloop.store.threads import threaded
+
+log = logging.getLogger(__name__)
+
+AT_ONCE = 32  # lanes in one process. Those beyond wait their turn, or go to another replica.
+
+
+class Inbox:
+    """One platform's. It is its adapter's `Host`."""
+
+    def __init__(
+        self, db: Database, platform: str, conversation: Conversation, make: Callable[["Inbox"], Adapter[Any]]
+    ) -> None:
+        self._db = db
+        self._conversation = conversation
+        self._arrival = asyncio.Lock()  # first come, first stored
+        self._handled = asyncio.Event()
+        self.platform = platform
+        self.adapter = make(self)
+        self.outbox = Outbox(db, platform, self.adapter, conversation.chats)
+        self.lanes = Lanes(self._waiting_lanes, self._drain, AT_ONCE)
+
+    async def receive(self, event: Event) -> float:
+        event.text = clean(event.text)
+        lane = digest(self.platform, event.chat, event.sender)
+        async with self._arrival:
+            age = await self._store(event, lane)
+        self.lanes.wake(lane)
+        return age
+
+    async def collect(self, event: Event, seconds: float) -> Message | None:
+        key = event_key(self.platform, event)
+        deadline = asyncio.get_running_loop().time() + seconds
+        while True:
+            handled = self._handled
+            if await self._is_done(key):
+                return await self.outbox.collect(event.chat, key)
+            if (left := deadline - asyncio.get_running_loop().time()) <= 0:
+                return None
+            with suppress(TimeoutError):  # another replica may be the one to handle it
+                await asyncio.wait_for(handled.wait(), min(left, 0.2))
+
+    async def _drain(self, lane: str) -> None:
+        if not self._db.networked:
+            await self._handle_all(lane)
+            return
+        async with self._db.locks.attempt(f"lane-{lane}") as won:
+            if won:
+                await self._handle_all(lane)
+
+    async def _handle_all(self, lane: str) -> None:
+        while row := await self._first(lane):
+            shown = row.event.pop("preview", "")
+            event = Event(**row.event)
+            to = Message(event.chat, [], event.thread, event.direct, preview=shown, context=event.context)
+            preview = Preview(self.adapter, self.outbox, to, row.key, partial(self._note_preview, row))
+            try:
+                access, prefix = self.adapter.settings, self.adapter.abilities.prefix
+                reply = await self._conversation.handle(self.platform, access, prefix, event, preview.show)
+            except OperationalError:
+                raise  # the database is away or full: the event stays, to be tried again
+            except Exception:
+                log.exception("Could not handle an event on %s.", self.platform)
+                reply = (
+                    Reply(say(detect(event.text) or "en", "broken"))
+                    if event.direct or event.addressed
+                    else None
+                )
+            finally:
+                await preview.stop()
+            await self._finish(row, event, reply, to)
+            self.outbox.lanes.wake(event.chat)
+            self._handled.set()
+            self._handled = asyncio.Event()
+
+    @threaded
+    def _store(self, event: Event, lane: str) -> float:
+        key = event_key(self.platform, event)
+        with self._db.write() as session:
+            if first := session.exec(select(Incoming.at).filter_by(key=key)).first():
+                return (now() - first).total_seconds()
+            session.add(Incoming(key=key, platform=self.platform, lane=lane, event=asdict(event)))
+            return 0
+
+    @threaded
+    def _waiting_lanes(self) -> list[str]:
+        with self._db.read() as session:
+            waiting = select(Incoming.lane).filter_by(platform=self.platform, done=False)
+            return list(session.exec(waiting.group_by(Incoming.lane).order_by(func.min(Incoming.id))))
+
+    @threaded
+    def _first(self, lane: str) -> Incoming | None:
+        with self._db.read() as session:
+            return session.exec(
+                select(Incoming).filter_by(lane=lane, done=False).order_by(col(Incoming.id)).limit(1)
+            ).first()
+
+    @threaded
+    def _is_done(self, key: str) -> bool:
+        with self._db.read() as session:
+            return bool(session.exec(select(Incoming.done).filter_by(key=key)).first())
+
+    @threaded
+    def _note_preview(self, row: Incoming, shown: str) -> None:
+        """After a crash, the whole answer must still replace the half that was shown."""
+        with self._db.write() as session:
+            session.exec(update(Incoming).filter_by(id=row.id).values(event=row.event | {"preview": shown}))
+
+    @threaded
+    def _finish(self, row: Incoming, event: Event, reply: Reply | None, to: Message) -> None:
+        """One transaction stores the reply and marks the event done: a crash leaves both or neither."""
+        abilities = self.adapter.abilities
+        due_in = abilities.passive_seconds - (now() - row.at).total_seconds()
+        with self._db.write() as session:
+            if not session.exec(
+                update(Incoming).filter_by(id=row.id, done=False).values(done=True, event={})
+            ).rowcount:
+                return  # another replica took it while our lock was lost
+            if not abilities.pushes or abilities.passive_seconds:
+                self.outbox.release(session, event.chat, event.context, due_in)
+            if reply:
+                self.outbox.add(session, reply, to, due_in)
+                note_answer(session, self.platform, event.sender, to, reply)

@@ -13,12 +13,13 @@ from askloop.audit.bank import Entry, find_bank, read_bank
 from askloop.audit.checks import check_answer, check_retrieval
 from askloop.audit.report import Report, Result, Score, Summary
 from askloop.audit.sample import sample
-from askloop.config.errors import AskloopError, Outage, Refusal
+from askloop.config.errors import AskloopError, NotFound, Outage, Refusal
 from askloop.config.home import Home
 from askloop.config.language import detect
 from askloop.config.settings import Settings
 from askloop.kb.answer.pipeline import Draft, Question
 from askloop.kb.knowledge import Knowledge
+from askloop.kb.library import LARGEST_ID
 from askloop.kb.search.retriever import Found
 from askloop.review.desk import Desk
 from askloop.review.exchanges import Asker, record
@@ -103,10 +104,11 @@ class Auditor:
         return None
 
     @threaded
-    def get(self, id: int) -> Report | None:
+    def get(self, id: int) -> Report:
         with self._db.read() as session:
-            run = session.get(AuditRun, id)
-            return Report(**run.report) if run else None
+            if not (0 < id <= LARGEST_ID and (run := session.get(AuditRun, id))):
+                raise NotFound("no_audit", id=id)
+            return Report(**run.report)
 
     @threaded
     def trend(self) -> list[Summary]:

@@ -2,13 +2,13 @@
 
 import logging
 import re
-from collections import deque
 
 from askloop.audit.auditor import Auditor
 from askloop.bots import views
 from askloop.bots.adapter import Event
 from askloop.bots.chats import Chats, Reply, Standing
 from askloop.bots.commands import COMMANDS, Commands
+from askloop.bots.pace import Pace
 from askloop.bots.votewords import TypedVote, VoteParser
 from askloop.config.errors import AskloopError, NotFound, Outage, Refusal
 from askloop.config.language import detect, has_chinese, say
@@ -155,31 +155,6 @@ class Conversation:
             return None
         answer = await self._desk.exchanges.keep(draft, _asker(who))
         return views.answer_reply(answer.text, answer.id, who.key, who.language)
-
-
-class Pace:
-    """Counts each user's questions over the last minute, by when they were asked."""
-
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
-        self._asked: dict[str, deque[float]] = {}
-        self._told: dict[str, float] = {}
-
-    def allows(self, user: str, at: float) -> bool:
-        times = self._asked.pop(user, None) or deque(maxlen=self.limit)
-        while self._asked and self._asked[idle := next(iter(self._asked))][-1] < at - 60:
-            del self._asked[idle]
-            self._told.pop(idle, None)
-        self._asked[user] = times
-        if allowed := len(times) < self.limit or times[0] <= at - 60:
-            times.append(at)
-        return allowed
-
-    def is_due_a_word(self, user: str, at: float) -> bool:
-        """A flood must not be answered with a flood."""
-        if due := self._told.get(user, 0) <= at - 10:
-            self._told[user] = at
-        return due
 
 
 def _command(kind: str, text: str, addressed: bool) -> tuple[str, str] | None:

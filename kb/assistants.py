@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 from sqlmodel import Session, col, select
 
 from askloop.config.errors import AskloopError, Conflict, NotFound, explain
@@ -24,12 +24,12 @@ class Options(Section):
     template: str = PROMPTS["template"]
     model: str | None = None
     history: int = Field(3, ge=0, le=50)  # exchanges
-    context_characters: PositiveInt = 8000
+    context_characters: int = Field(8000, ge=1, le=10**6)
     passages: int = Field(6, ge=1, le=100)
     candidates: int = Field(24, ge=1, le=1000)
     mode: Literal["hybrid", "vector", "keyword"] = "hybrid"
     fusion: Literal["weighted", "rank"] = "weighted"
-    keyword_weight: NonNegativeFloat = KEYWORD_WEIGHT
+    keyword_weight: float = Field(KEYWORD_WEIGHT, ge=0, le=100)
     decline_below: Share = 0.45
     unsure_below: Share = 0.6
     reranker: str | None = None

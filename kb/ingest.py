@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sqlmodel import Session, col, select
+from sqlmodel import Session, col, select, update
 
 from askloop.config.errors import AskloopError
 from askloop.config.settings import Limits
@@ -49,6 +49,7 @@ class _Job:
     path: Path
     name: str
     digest: str
+    source: str  # what identifies the file: its path, unless it was uploaded
 
 
 class Ingest:
@@ -64,7 +65,18 @@ class Ingest:
         self._next_update = time.monotonic() + 1
 
     async def run(self, roots: Sequence[Path], progress: Progress | None = None) -> Ingested:
-        jobs, vanished = await self._plan(roots)
+        return await self._work(*await self._plan(roots), progress)
+
+    async def upload(self, path: Path, name: str) -> Ingested:
+        job = _Job(path, name, await asyncio.to_thread(_digest, path), f"upload:{name}")
+        await asyncio.to_thread(self._revive, job.source)
+        result = await self._work([job], [], None)
+        await asyncio.to_thread(
+            self._forget_problem, job.source
+        )  # the uploader is told, and it cannot be retried
+        return result
+
+    async def _work(self, jobs: list[_Job], vanished: list[File], progress: Progress | None) -> Ingested:
         waiting, done = iter(jobs), 0
 
         async def work(worker: Worker) -> None:
@@ -103,32 +115,35 @@ class Ingest:
         for path, name in present.items():
             try:
                 check(path, self._limits)
-                with path.open("rb") as content:
-                    digest = hashlib.file_digest(content, "sha256").hexdigest()
+                digest = _digest(path)
             except (Unreadable, OSError) as error:
                 self._result.problems.append(Problem(name, getattr(error, "strerror", None) or str(error)))
                 continue
             file = known.get(path)
-            if file and path in scans:
-                self._revive(file)
+            if file and path in scans and self._revive(file.path):
+                file.digest = ""
             if not file and (file := next((old for old in vanished if old.digest == digest), None)):
                 vanished.remove(file)
                 self._move(file, path, name)
             if not file or file.digest != digest or file.problem:
-                jobs.append(_Job(path, name, digest))
+                jobs.append(_Job(path, name, digest, str(path)))
             else:
                 self._result.unchanged += 1
         self._remember(roots)
         return jobs, [file for file in vanished if file.digest or file.problem]
 
-    def _revive(self, file: File) -> None:
+    def _revive(self, source: str) -> bool:
         """Naming a file, rather than its folder, takes back the deletion of its document."""
+        deleted = select(Document, File).join(File).where(Document.record == "", Document.state == "deleted")
         with self._db.write() as session:
-            for document in session.exec(
-                select(Document).filter_by(file_id=file.id, record="", state="deleted")
-            ):
+            found = session.exec(deleted.where(File.kb_id == self._kb_id, File.path == source)).all()
+            for document, file in found:
                 document.state, file.digest = "active", ""
-                session.get_one(File, file.id).digest = ""
+            return bool(found)
+
+    def _forget_problem(self, source: str) -> None:
+        with self._db.write() as session:
+            session.exec(update(File).filter_by(kb_id=self._kb_id, path=source).values(problem=""))
 
     def _move(self, file: File, path: Path, name: str) -> None:
         with self._db.write() as session:
@@ -156,8 +171,8 @@ class Ingest:
         if problem:
             self._result.problems.append(Problem(job.name, problem))
         with self._db.write() as session:
-            file = session.exec(select(File).filter_by(kb_id=self._kb_id, path=str(job.path))).first()
-            file = file or File(kb_id=self._kb_id, path=str(job.path), name=job.name)
+            file = session.exec(select(File).filter_by(kb_id=self._kb_id, path=job.source)).first()
+            file = file or File(kb_id=self._kb_id, path=job.source, name=job.name)
             file.problem = problem
             session.add(file)
         if reading is None:
@@ -210,12 +225,16 @@ class Ingest:
         for file in vanished:
             self._store(file, Reading({}), digest="")
             self._result.removed += bool(file.digest)
-            with self._db.write() as session:
-                session.get_one(File, file.id).problem = ""
+            self._forget_problem(file.path)
         if self._result.updated or vanished:
             with self._db.write() as session:
                 catalog.drop_unused_vectors(session)
         self._update_index()
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def _covers(scans: dict[Path, Scan], path: Path) -> bool:

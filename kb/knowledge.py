@@ -2,9 +2,13 @@
 
 import asyncio
 import logging
+import re
+import shutil
+import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 from sqlmodel import col, delete, select
 
@@ -25,7 +29,7 @@ from askloop.kb.search.rerank import Rerankers
 from askloop.kb.search.retriever import Retriever
 from askloop.kb.search.searcher import Searcher
 from askloop.kb.search.synonyms import Synonyms
-from askloop.kb.text import clean
+from askloop.kb.text import clean, shorten
 from askloop.store.database import Database
 from askloop.store.state import revisions
 from askloop.store.tables import Folder, KnowledgeBase, State, Vector
@@ -79,10 +83,23 @@ class Knowledge:
         return question
 
     async def ingest(self, paths: Sequence[Path], kb: str, progress: Progress | None = None) -> Ingested:
+        return await self._run(kb, lambda ingest: ingest.run(paths, progress))
+
+    async def upload(self, content: BinaryIO, name: str, kb: str) -> Ingested:
+        """Only its passages are kept. Its name chooses the reader and labels the document, and nothing else."""
+        name = shorten(re.split(r"[/\\]", clean(name))[-1], 200)
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch, "upload" + re.sub(r"[^\w.]", "", Path(name).suffix)[:20])
+            with path.open("wb") as file:
+                await asyncio.to_thread(shutil.copyfileobj, content, file)
+            return await self._run(kb, lambda ingest: ingest.upload(path, name))
+
+    async def _run(self, kb: str, work: Callable[[Ingest], Awaitable[Ingested]]) -> Ingested:
         kb_id = await self._kb_id(kb)
         async with self._db.locks.hold(f"ingest-{kb_id}"):
-            run = Ingest(self._db, kb_id, self._settings.limits, lambda: self.indexes.update(kb_id))
-            result = await run.run(paths, progress)
+            result = await work(
+                Ingest(self._db, kb_id, self._settings.limits, lambda: self.indexes.update(kb_id))
+            )
         if await self.backlog.size() <= EMBEDDED_AT_ONCE:
             await self.backlog.clear()
         else:

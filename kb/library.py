@@ -36,6 +36,7 @@ LARGEST_ID = 2**31 - 1
 
 @dataclass
 class KbInfo:
+    id: int
     name: str
     documents: int
     passages: int
@@ -136,6 +137,7 @@ class Library:
             )
             return [
                 KbInfo(
+                    kb.id,
                     kb.name,
                     *session.exec(counts.where(Document.kb_id == kb.id, catalog.SEARCHABLE)).one(),
                     list(session.exec(select(Folder.path).filter_by(kb_id=kb.id))),
@@ -185,6 +187,11 @@ class Library:
                 )
                 for document, name, path, count in session.exec(query.limit(limit).offset(offset))
             ]
+
+    @threaded
+    def document(self, document: str | int) -> Document:
+        with self._db.read() as session:
+            return find_document(session, document)
 
     @threaded
     def problems(self) -> list[File]:

@@ -13,7 +13,7 @@ from askloop.kb.text import fold
 _LETTER = rf"[^\W_{HAN}]"
 _TOKEN = re.compile(rf"([{HAN}]+)|({_LETTER}+(?:[-‐‑–_.]{_LETTER}+)*)")
 _PART = re.compile(r"\d+|[^\W\d_]+")
-_STOP_WORDS = frozenset(word for words in packaged("stopwords").values() for word in words.split())
+_STOP_WORDS = frozenset(word for words in packaged("stopwords")["stop"].values() for word in words.split())
 
 _stemmer = Stemmer.Stemmer("english", 0)
 _stemming = threading.Lock()  # a stemmer is not thread-safe

@@ -17,7 +17,7 @@ from askloop.store.database import Database
 from askloop.store.tables import Assistant, Case, Decision, Document, Exchange, Fix, KnowledgeBase, Report
 from askloop.store.threads import threaded
 
-STATUSES = ("pending", "approved", "rejected", "closed", "gap", "all")
+STATUSES = ("pending", "approved", "rejected", "closed", "gap", "curated", "all")
 GAP_BELOW = 0.3
 RIGHT_ABOVE = 0.75
 
@@ -128,7 +128,10 @@ class Cases:
 def _having(status: str) -> ColumnElement[bool]:
     if status not in STATUSES:
         raise AskloopError(f"The status must be one of {', '.join(STATUSES)}.")
-    return true() if status == "all" else IS_GAP if status == "gap" else col(Case.status) == status
+    curated = (
+        select(Fix.id).where(Fix.case_id == Case.id, col(Fix.answer).is_not(None), col(Fix.active)).exists()
+    )
+    return {"all": true(), "gap": IS_GAP, "curated": curated}.get(status, col(Case.status) == status)
 
 
 def describe(session: Session, cases: Sequence[Case], scope: Scope = None) -> list[Badcase]:

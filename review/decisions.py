@@ -3,7 +3,7 @@
 from sqlalchemy import or_
 from sqlmodel import Session, col, delete, select, update
 
-from askloop.config.errors import Conflict, Refusal
+from askloop.config.errors import Conflict, NotFound, Refusal
 from askloop.kb.learn.lessons import Credit, forget, teach
 from askloop.kb.library import find_document, find_passage
 from askloop.kb.text import clean
@@ -64,7 +64,7 @@ class Decisions:
     def unlink(self, id: int) -> None:
         with self._db.write() as session:
             if not session.exec(delete(Fix).filter_by(id=id, case_id=None)).rowcount:
-                raise Refusal("no_link", id=id)
+                raise NotFound("no_link", id=id)
             forget(session, f"fix {id}")
 
 

@@ -18,7 +18,7 @@ from askloop.kb.search.hits import Hit
 from askloop.kb.text import digest
 from askloop.review.filing import Filing
 from askloop.store.database import Database
-from askloop.store.tables import Exchange, now
+from askloop.store.tables import Exchange, Vote, now
 from askloop.store.threads import threaded
 
 REMEMBERED = timedelta(hours=2)
@@ -88,8 +88,9 @@ class Exchanges:
         assistant: str | int | Assistant = "default",
         language: str = "en",
         on_text: OnText | None = None,
+        again: bool = False,
     ) -> Answer:
-        draft = await self.draft(text, asker, assistant, language, on_text)
+        draft = await self.draft(text, asker, assistant, language, on_text, again)
         return await self.keep(draft, asker)
 
     async def draft(
@@ -99,13 +100,16 @@ class Exchanges:
         assistant: str | int | Assistant,
         language: str = "en",
         on_text: OnText | None = None,
+        again: bool = False,
         only_if_confident: bool = False,
     ) -> Draft:
-        """`language` is for a question that shows none."""
+        """`language` is for a question that shows none. `again` passes over the cache."""
         text = self._knowledge.checked(text)
         assistant, history = await self._context(asker, assistant)
+        while history and history[-1][0] == text:
+            history.pop()  # asking the same again is no follow-up
         question = Question(
-            text, assistant, detect(text) or language, history, on_text, True, only_if_confident
+            text, assistant, detect(text) or language, history, on_text, not again, only_if_confident
         )
         draft = await self._knowledge.pipeline.answer(question)
         if draft.found and draft.found.ranking.incomplete:
@@ -128,6 +132,21 @@ class Exchanges:
     def get(self, id: int) -> Exchange:
         with self._db.read() as session:
             return find_exchange(session, id)
+
+    @threaded
+    def history(self, vote: str, limit: int, offset: int) -> list[tuple[Exchange, list[bool]]]:
+        """The newest first, each with its votes. `vote` is good, bad, none, or empty for all."""
+        query = select(Exchange).where(col(Exchange.traffic)).order_by(col(Exchange.id).desc())
+        voted = select(Vote.id).where(Vote.exchange_id == Exchange.id)
+        if vote:
+            query = query.where(
+                ~voted.exists() if vote == "none" else voted.filter_by(good=vote == "good").exists()
+            )
+        with self._db.read() as session:
+            return [
+                (exchange, list(session.exec(select(Vote.good).filter_by(exchange_id=exchange.id))))
+                for exchange in session.exec(query.limit(limit).offset(offset)).all()
+            ]
 
     @threaded
     def _context(

@@ -25,7 +25,9 @@ def _say(key: str, **values: object) -> None:
 @command(review, "list")
 async def list_cases(
     app: "Askloop",
-    status: Annotated[str, typer.Option(help="pending, approved, rejected, closed, gap or all.")] = "pending",
+    status: Annotated[
+        str, typer.Option(help="pending, approved, rejected, closed, gap, curated or all.")
+    ] = "pending",
     json: Json = False,
 ) -> None:
     """List cases, those that hurt the most people first."""

@@ -5,17 +5,25 @@ import logging
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from importlib.metadata import version
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, OperationalError
+from starlette.exceptions import HTTPException
 
 from askloop.bots import adapter
 from askloop.bots.hub import Hub
+from askloop.bots.pace import Pace
 from askloop.config.errors import AskloopError
 from askloop.core import Askloop
 from askloop.store.state import revisions
+from askloop.web import chat_api, console, login, metrics, rest
+from askloop.web.guard import Guard
+from askloop.web.pages import language_of, page
+from askloop.web.replies import refuse, status_of
 
 log = logging.getLogger(__name__)
 
@@ -25,13 +33,19 @@ class Server:
         self._app = app
         self._hub = hub
         self.ready = False  # the model and the indexes are loaded
-        self.api = FastAPI(title="askloop", docs_url=None, redoc_url=None, openapi_url=None)
-        self.api.add_api_route("/healthz", self._alive, include_in_schema=False)
-        self.api.add_api_route("/readyz", self._ready, include_in_schema=False)
+        self.api = api = FastAPI(title="askloop", version=version("askloop"), docs_url=None, redoc_url=None)
+        api.state.askloop, api.state.pace = app, Pace(app.settings.limits.questions_per_minute)
+        unguarded = {"/healthz": self._alive, "/readyz": self._ready}
+        for path, route in unguarded.items():
+            api.add_api_route(path, route, include_in_schema=False)
         for name in hub.inboxes:
-            self.api.add_api_route(
-                f"/{name}", self._webhook, methods=["GET", "POST"], include_in_schema=False
-            )
+            api.add_api_route(f"/{name}", self._webhook, methods=["GET", "POST"], include_in_schema=False)
+        for router in (login.router, chat_api.router, *rest.ROUTERS, metrics.router, *console.ROUTERS):
+            api.include_router(router)
+        for kind in (AskloopError, HTTPException, RequestValidationError, OperationalError):
+            api.add_exception_handler(kind, _refusal)
+        open_paths = {*unguarded, *login.OPEN, *(f"/{name}" for name in hub.inboxes)}
+        api.add_middleware(Guard, askloop=app, open_paths=open_paths)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -91,6 +105,24 @@ class Server:
             log.warning("A webhook must be delivered again: %s", error)
             reply = adapter.Response(503)
         return Response(reply.body, reply.status, media_type=reply.media_type)
+
+
+async def _refusal(request: Request, error: Exception) -> Response:
+    if isinstance(error, AskloopError):
+        status, message = status_of(error), error.say(language_of(request))
+    elif isinstance(error, HTTPException):
+        status, message = error.status_code, error.detail
+    elif isinstance(error, RequestValidationError):
+        status, message = (
+            400,
+            "; ".join(f"{problem['loc'][-1]}: {problem['msg']}" for problem in error.errors()),
+        )
+    else:
+        log.error("The database failed: %s", str(error).partition("\n")[0])
+        status, message = 503, "The database cannot be used just now."
+    if "text/html" in request.headers.get("accept", "") and not request.url.path.startswith("/api/"):
+        return page(request, "error", status, status_code=status, message=message)
+    return refuse(status, message)
 
 
 class _Uvicorn(uvicorn.Server):

@@ -250,7 +250,8 @@ class _Run:
     def _stream(self, text: str) -> None:
         if self._question.on_text and not NO_ANSWER.startswith(text.strip()[: len(NO_ANSWER)]):
             settled = re.sub(r" ?(?:\[[\d, ]*)?$", "", text.lstrip())  # a citation may be half written
-            self._question.on_text(check_citations(settled, self.draft.sources)[0])
+            note = f"{self._say('unsure')}\n\n" * (self.draft.confidence < self._options.unsure_below)
+            self._question.on_text(note + check_citations(settled, self.draft.sources)[0].rstrip())
 
     def _record(self, step: str, started: float, **details: object) -> None:
         self.draft.steps.append(

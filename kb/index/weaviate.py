@@ -53,6 +53,7 @@ class WeaviateIndex(Index):
         self._model = model
         self._cluster = cluster
         self._revision = -1
+        self._size: int | None = None
 
     def catch_up(self, revision: int, wait: bool) -> None:
         if revision <= self._revision:
@@ -71,10 +72,13 @@ class WeaviateIndex(Index):
             self._update(None)
 
     def damage(self) -> str:
+        self._size = None
         return "its collection is missing or unfinished" if self._reached() is None else ""
 
     def size(self) -> int:
-        return (self._call(lambda c: c.aggregate.over_all(total_count=True).total_count) or 1) - 1
+        if self._size is None:
+            self._size = (self._call(lambda c: c.aggregate.over_all(total_count=True).total_count) or 1) - 1
+        return self._size
 
     def matching(self, keywords: Keywords, limit: int) -> dict[int, float]:
         def search(collection: Collection) -> dict[int, float]:
@@ -138,7 +142,7 @@ class WeaviateIndex(Index):
                 raise Outage("Weaviate failed to delete some passages.")
         if reached != revision:
             self._put([DataObject({"revision": revision}, MARK)])
-        self._revision = revision
+        self._revision, self._size = revision, None
 
     def _create(self) -> set[int]:
         """Returns the ids that it already holds."""

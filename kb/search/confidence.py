@@ -4,9 +4,10 @@ A logistic model over a few signs. `benchmarks/calibrate.py` fits its weights.
 """
 
 import math
+from functools import cache
 from typing import NamedTuple
 
-from askloop.config.language import has_chinese
+from askloop.config.language import has_chinese, packaged
 from askloop.kb.search.hits import Hit
 from askloop.kb.search.query import Query
 from askloop.kb.search.searcher import Ranking
@@ -14,18 +15,21 @@ from askloop.kb.terms import terms
 from askloop.kb.text import fold, sentences
 
 RIVALS = 5
-UNRELATED = 0.3  # the score of a rival that a tiny KB lacks
+UNRELATED = 0.34  # unrelated passages score up to this. A lead over less than that shows nothing.
+LIGHT_WEIGHT = 0.25
 
 
 class Signs(NamedTuple):
     bias: float
     closeness: float
-    lead: float  # over the next topics
+    lead: float  # over the next five topics, as a square root
+    margin: float  # over the next one
     support: float  # the share of the question's words that one sentence holds
+    size: float  # the logarithm of the number of passages: among more, a chance match is likelier
 
 
-WEIGHTS = Signs(bias=-5.6, closeness=2.2, lead=6.6, support=3.3)
-APPROVAL_WEIGHT = 1.5
+WEIGHTS = Signs(bias=-2.35, closeness=1.7, lead=4.75, margin=3.85, support=1.0, size=-0.48)
+APPROVAL_WEIGHT = 1.0
 
 
 def confidence(ranking: Ranking) -> float:
@@ -53,46 +57,54 @@ def signs(ranking: Ranking) -> Signs:
     statements = [heading.union(terms(part)) for part in ([top.body] if top.quote else sentences(top.body))]
     held = heading.union(*statements)
 
-    rivals = _rivals(ranking, held)
-    rivals += [min([UNRELATED, *rivals])] * (RIVALS - len(rivals))
-    closeness, lead = ranking.closeness[top.id], ranking.evidence[top.id] - sum(rivals) / RIVALS
+    rivals = [max(score, UNRELATED) for score in [*_rivals(ranking, held), *[0.0] * RIVALS][:RIVALS]]
+    score, closeness = ranking.evidence[top.id], ranking.closeness[top.id]
 
-    found = max(sum(not forms.isdisjoint(statement) for forms in wanted.values()) for statement in statements)
-    # Words in a script that the passage does not use cannot be found in it, nor can they add to its lead.
-    foreign = sum(
-        forms.isdisjoint(held) and _is_foreign(term, ranking, top) for term, forms in wanted.items()
+    weights = {term: LIGHT_WEIGHT if term in _light_terms(term.isascii()) else 1 for term in wanted}
+    total = sum(weights.values()) or 1
+    found = max(sum(weights[term] for term in wanted if not wanted[term].isdisjoint(s)) for s in statements)
+    # Words in a script that the passage does not use cannot be found in it, nor add to its lead.
+    unfound = (term for term in wanted if wanted[term].isdisjoint(held))
+    foreign = sum(weights[term] for term in unfound if _is_foreign(term, ranking.query, top)) / total
+    return Signs(
+        bias=1,
+        closeness=closeness + 0.1 * foreign,
+        lead=math.sqrt(max(score - sum(rivals) / RIVALS, 0) * (1 + foreign)),
+        margin=score - rivals[0],
+        support=found / total + foreign * min(1, max(0, 2 * closeness - 0.4)),
+        size=math.log(min(max(ranking.passages, 8), 2000)),  # the range that it was fitted on
     )
-    share = foreign / max(len(wanted), 1)
-    support = found / max(len(wanted), 1) + share * min(1, max(0, 2 * closeness - 0.4))
-    return Signs(1, closeness + 0.1 * share, lead * (1 + share), support)
 
 
-def _is_foreign(term: str, ranking: Ranking, top: Hit) -> bool:
+@cache
+def _light_terms(english: bool) -> set[str]:
+    return set(terms(packaged("stopwords")["light"]["en" if english else "zh"]))
+
+
+def _is_foreign(term: str, query: Query, top: Hit) -> bool:
     if has_chinese(term):
         return not has_chinese(top.text)
-    return term.isalpha() and has_chinese(top.text) and not has_chinese(ranking.query.text)
+    return term.isalpha() and has_chinese(top.text) and not has_chinese(query.text)
 
 
 def _rivals(ranking: Ranking, held: set[str]) -> list[float]:
     """The scores of the next topics. A copy of a passage is no rival to it."""
     top = ranking.hits[0]
-    topics, digests, scores = {top.topic}, {top.digest}, []
+    topics, digests, scores = {top.topic}, {top.digest}, list[float]()
     for hit in sorted(ranking.hits, key=lambda hit: -ranking.evidence[hit.id]):
-        if hit.digest in digests or (
-            hit.document_id != top.document_id and _says_the_same(hit, held, ranking)
-        ):
-            if hit.digest == top.digest or hit.digest not in digests:
-                topics.add(hit.topic)
-        elif hit.topic not in topics:
+        if hit.topic not in topics and hit.digest not in digests and not _says_the_same(hit, held, ranking):
             scores.append(ranking.evidence[hit.id])
             if len(scores) == RIVALS:
                 break
+        topics.add(hit.topic)
         digests.add(hit.digest)
     return scores
 
 
 def _says_the_same(hit: Hit, held: set[str], ranking: Ranking) -> bool:
-    if abs(ranking.closeness[hit.id] - ranking.closeness[ranking.hits[0].id]) > 0.1:
-        return False  # spares reading it
+    """As the top hit, in another document: the same manual in another edition or format."""
+    top = ranking.hits[0]
+    if hit.document_id == top.document_id or abs(ranking.closeness[hit.id] - ranking.closeness[top.id]) > 0.1:
+        return False  # which spares reading it
     own = set(terms(hit.text))
-    return len(own & held) > 0.8 * len(own | held)
+    return len(own & held) > 0.8 * max(min(len(own), len(held)), 0.5 * max(len(own), len(held)))

@@ -33,6 +33,7 @@ class Ranking:
     closeness: dict[int, float] = field(default_factory=dict)
     evidence: dict[int, float] = field(default_factory=dict)
     taught: Taught = field(default_factory=Taught)
+    passages: int = 0  # in the KBs that were searched
     incomplete: bool = False  # some candidates still lack their vectors
 
 
@@ -55,10 +56,12 @@ class Searcher:
 
         bm25: dict[int, float] = {}
         vectors: dict[int, Vectors] = {}
+        passages = 0
         for kb_id in assistant.kbs:
             index = self._indexes.get(kb_id, state)
             matching = index.matching(query.keywords, 4 * size)
             bm25 |= matching
+            passages += index.size()
             vectors |= index.nearest(query.expanded, size, [*_best(matching, size), *recalled.hits])
 
         closeness = _closeness(model, query, vectors)
@@ -94,7 +97,7 @@ class Searcher:
             hits = [hit for hit in hits if hit.id in bm25 or hit.feedback > 0]
         hits.sort(key=lambda hit: -hit.score)
         _pin(hits, taught)
-        return Ranking(query, model, _distinct(hits), closeness, evidence, taught, bool(lacking))
+        return Ranking(query, model, _distinct(hits), closeness, evidence, taught, passages, bool(lacking))
 
 
 def _best(scores: dict[int, float], limit: int) -> list[int]:

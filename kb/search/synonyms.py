@@ -3,10 +3,12 @@
 import json
 import logging
 import re
+import uuid
 from pathlib import Path
 
 from sqlmodel import select
 
+from askloop.config.errors import AskloopError
 from askloop.kb.read.blocks import Unreadable, read_text
 from askloop.kb.terms import terms
 from askloop.kb.text import fold
@@ -42,6 +44,18 @@ class Synonyms:
                 if owner in (None, assistant_id) and _holds(folded, asked, word):
                     found.setdefault(word, []).extend(w for w in group if not _holds(folded, asked, w))
         return {word: others for word, others in found.items() if others}
+
+    def text(self) -> str:
+        return self._path.read_text("utf-8-sig", errors="replace") if self._path.exists() else ""
+
+    def save(self, text: str) -> None:
+        try:
+            parse(text)
+        except ValueError as error:
+            raise AskloopError(f"The synonyms were not saved: {error}.") from None
+        unfinished = self._path.with_suffix(f".{uuid.uuid4().hex}")
+        unfinished.write_text(text, encoding="utf-8")
+        unfinished.replace(self._path)
 
     def refresh(self, revision: int) -> None:
         try:

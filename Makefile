@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Trying askloop from the checkout leaves ~/.askloop alone.
-ASKLOOP_HOME ?= $(CURDIR)/.askloop
+ASKLOOP_HOME ?= $(CURDIR)/.askloop/$(if $(DOCS),docs,sample)
 
-.PHONY: run test lint install
+.PHONY: run test test-slow lint install
 
 run: export ASKLOOP_HOME := $(ASKLOOP_HOME)
 run: install
@@ -15,7 +15,10 @@ else
 endif
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest -m "not slow"
+
+test-slow: install
+	$(BIN)/pytest -m slow
 
 lint: install
 	$(BIN)/ruff check .

@@ -154,6 +154,8 @@ class Auditor:
         draft = await self._answer(found)
         problems = check_answer(entry, draft, self._settings, found.ranking.model)
         result.problems = await asyncio.to_thread(list, problems)
+        for word, others in found.ranking.query.synonyms.items() if result.problems else ():
+            result.problems.append(f"searched with the synonyms {' = '.join([word, *others])}")
         result.full, result.answer = True, draft.text
         return _Checked(result, draft)
 

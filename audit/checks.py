@@ -46,13 +46,12 @@ def check_retrieval(entry: Entry, found: Found, has_llm: bool) -> Iterator[str]:
 
 def check_answer(entry: Entry, draft: Draft, settings: Audit, model: Model) -> Iterator[str]:
     """Blocks."""
-    if entry.decline or not draft.answered:
-        if entry.decline == draft.answered:
-            yield (
-                "answered, but must decline"
-                if entry.decline
-                else f"not answered (confidence {draft.confidence:.2f})"
-            )
+    if entry.decline:
+        yield from ["answered, but must decline"] * draft.answered
+        return
+    if not draft.answered:
+        yield f"not answered (confidence {draft.confidence:.2f})"
+        yield from _check_source(entry, draft.sources)
         return
     cited = [hit for hit in draft.sources if hit.cited]
     if not draft.curated_in:

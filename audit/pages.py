@@ -47,7 +47,8 @@ def summary(report: Report, language: str = "en") -> str:
     if report.newly_broken:
         lines.append(say(language, "audit_broke", count=len(report.newly_broken)))
         lines += (
-            f"- {shorten(r.question, 80)} ({shorten(r.problems[0], 80)})" for r in report.newly_broken[:5]
+            f"- {shorten(r.question, 80)} ({shorten('; '.join(r.problems), 200)})"
+            for r in report.newly_broken[:5]
         )
     if report.recovered:
         lines.append(say(language, "audit_recovered", count=len(report.recovered)))

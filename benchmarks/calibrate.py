@@ -10,7 +10,7 @@ import argparse
 import asyncio
 import random
 import tempfile
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -60,7 +60,7 @@ def fit(rows):
 
 def reliability(name, rows):
     stated, right = rows[:, -2], rows[:, -1]
-    bins = [(stated >= low) & (stated < high) for low, high in zip(BINS, BINS[1:], strict=False)]
+    bins = [(stated >= low) & (stated < high) for low, high in pairwise(BINS)]
     cells = (f"{stated[b].mean():.2f}: {right[b].mean():.2f}" if b.sum() >= 20 else "-" for b in bins)
     error = sum(abs(stated[b].sum() - right[b].sum()) for b in bins) / len(rows)
     print(f"| {name} | {len(rows)} | {' | '.join(cells)} | {error:.3f} |")

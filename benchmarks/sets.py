@@ -1,4 +1,7 @@
-"""A question set: a folder with corpus.jsonl ({"id", "title", "text"}) and queries.jsonl ({"text", "relevant"})."""
+"""A question set is a folder of two files.
+
+corpus.jsonl has {"id", "title", "text"}, and queries.jsonl has {"text", "relevant": [id, ...]}.
+"""
 
 import json
 

@@ -105,7 +105,10 @@ class Chats:
             private = (moderator and event.direct) or bool(
                 access.review_chat and current_id(session, platform, access.review_chat) == event.chat
             )
-            target = _replied_answer(session, platform, event) or _last_answer(turn, event, key)
+            # A thread's messages all reply to its first, but a later answer there is the one meant.
+            in_own_thread = turn and event.thread and event.reply_to == event.thread
+            replied = None if in_own_thread else _replied_answer(session, platform, event)
+            target = replied or _last_answer(turn, event, key)
         if turn and not event.direct and turn.spoke_in is None and event.kind in ("message", "media"):
             with self._db.write() as session:
                 same = {
@@ -168,6 +171,6 @@ def _last_answer(turn: Turn | None, event: Event, key: str) -> int | None:
     age = timedelta(seconds=min(event.at, now().timestamp()) - turn.at.timestamp())
     if event.direct:
         return turn.exchange_id if age <= DIRECT_WINDOW else None
-    to_someone_else = event.reply_to and not event.addressed
+    to_someone_else = event.reply_to not in ("", event.thread) and not event.addressed
     next_message = turn.spoke_in in (None, key)  # `key`: this event is being handled again
     return turn.exchange_id if age <= GROUP_WINDOW and next_message and not to_someone_else else None

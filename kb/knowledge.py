@@ -86,12 +86,11 @@ class Knowledge:
         return await self._run(kb, lambda ingest: ingest.run(paths, progress))
 
     async def upload(self, content: BinaryIO, name: str, kb: str) -> Ingested:
-        """Only its passages are kept. Its name chooses the reader and labels the document, and nothing else."""
+        """Only its passages are kept. Its name does no more than pick the reader and label the document."""
         name = shorten(re.split(r"[/\\]", clean(name))[-1], 200)
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "upload" + re.sub(r"[^\w.]", "", Path(name).suffix)[:20])
-            with path.open("wb") as file:
-                await asyncio.to_thread(shutil.copyfileobj, content, file)
+            await _save(content, path)
             return await self._run(kb, lambda ingest: ingest.upload(path, name))
 
     async def _run(self, kb: str, work: Callable[[Ingest], Awaitable[Ingested]]) -> Ingested:
@@ -198,3 +197,9 @@ class Knowledge:
     def _folders(self) -> list[tuple[str, str]]:
         with self._db.read() as session:
             return list(session.exec(select(Folder.path, KnowledgeBase.name).join(KnowledgeBase)))
+
+
+@threaded
+def _save(content: BinaryIO, path: Path) -> None:
+    with path.open("wb") as file:
+        shutil.copyfileobj(content, file)

@@ -2,7 +2,7 @@
 
 import re
 
-from askloop.config.language import detect
+from askloop.config.language import detect, has_chinese
 from askloop.kb.codes import codes
 from askloop.kb.terms import terms
 from askloop.kb.text import fold
@@ -22,8 +22,13 @@ def sameness(question: str, known: str, closeness: float) -> float:
         return 0
     if detect(question) != detect(known):
         return closeness + 0.15  # a translation shares no words, and always lies a little further off
-    wanted = set(terms(known))
-    return closeness + 0.15 * len(wanted.intersection(terms(question))) / max(len(wanted), 1)
+    wanted, asked = _words(known), _words(question)
+    return closeness + 0.15 * len(wanted & asked) / max(len(wanted), 1)
+
+
+def _words(text: str) -> set[str]:
+    """Chinese goes by character: a short question is segmented one way, and its rewording another."""
+    return {word for term in terms(text) for word in (term if has_chinese(term) else [term])}
 
 
 def _differ(first: str, second: str) -> bool:

@@ -123,11 +123,13 @@ def _apply(session: Session, line: Line, moderator: str) -> bool:
     case = find_case(session, line.id)
     [described] = describe(session, [case])
     current = Line.of(described)
-    if line.digest() in (line.exported, current.exported):
+    # A passage implies its document.
+    named = (
+        line.model_copy(update={"document": current.document}) if line.passage and not line.document else line
+    )
+    if line.digest() == line.exported or named.digest() == current.exported:
         return False
     if line.exported and line.exported != current.exported:
-        if line.status == current.status and (line.status != "approved" or line.answer == current.answer):
-            return False  # imported before
         raise AskloopError(f"case {line.id} has changed since the export; export again")
     if case.status != "pending":
         decisions.undo(session, case, moderator)

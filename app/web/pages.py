@@ -40,7 +40,7 @@ def translate(language: str, english: str) -> str:
     return str(packaged("messages/console-zh").get(english, english)) if language == "zh" else english
 
 
-def page(request: Request, name: str, status: int = 200, **values: object) -> Response:
+def page(request: Request, name: str, status: int = 200, /, **values: object) -> Response:
     language = language_of(request)
     html = templates.get_template(f"{name}.html").render(
         request=request,

@@ -81,7 +81,7 @@ class Slack(Adapter[settings.Slack]):
         self._identifying = asyncio.Lock()
         self._bolt = AsyncApp(
             client=AsyncWebClient(base_url=self._client.base_url, logger=self._log),
-            authorize=self._authorize,
+            authorize=lambda: self._authorize(),  # Bolt would pass a method its `self` again
             signing_secret=revealed(settings.signing_secret),
             request_verification_enabled=bool(settings.signing_secret),
             logger=self._log,
@@ -240,7 +240,7 @@ def _message(payload: Json, me: str) -> Event | None:
         addressed=bool(mentions),
         follows="thread_ts" in payload and "<@" not in text,
         thread=payload.get("thread_ts") or ("" if direct else payload["ts"]),
-        reply_to=payload.get("thread_ts", "") if direct else "",
+        reply_to=payload.get("thread_ts", ""),
         at=float(payload["ts"]),
     )
 

@@ -35,7 +35,7 @@ def boosts(near: Neighbourhood) -> tuple[Vectors, Vectors]:
     likeness = np.maximum(near.lessons @ near.question, 0)
     kernel = np.maximum(near.lessons @ near.lessons.T, 0) ** 2
     weights = np.linalg.solve(kernel + RIDGE * np.eye(len(kernel), dtype=np.float32), likeness**2)
-    approval = weights @ near.approved
+    approval, rejection = weights @ near.approved, weights @ near.rejected
 
     # Each topic moves toward the questions that it answered.
     asked = near.approved.T @ near.lessons
@@ -52,11 +52,13 @@ def boosts(near: Neighbourhood) -> tuple[Vectors, Vectors]:
     # its questions set, a topic with feedback would swallow those without.
     count = near.approved.sum(axis=0)
     known = count / (count + 3)
+    nearness = near.topics @ near.question  # sharper than closeness, now that the typical question is out
     boost = (
         0.25 * approval
-        + 0.6 * (weights @ elsewhere)
+        - 0.1 * rejection
+        + 0.55 * (weights @ elsewhere)
         + 0.7 * (moved @ near.question)
-        + 0.2 * (near.topics @ near.question)
+        + 0.2 * (nearness - nearness[near.scores.argmax()])
         + 0.2 * (likeness[:, None] * np.minimum(near.approved, 1)).max(axis=0)
         - 0.26 * (unit(asked) @ near.question)
         + known * (0.5 * (near.scores.max() - near.scores) - 0.27)
@@ -65,4 +67,4 @@ def boosts(near: Neighbourhood) -> tuple[Vectors, Vectors]:
     # Learn in proportion to how often search is wrong around here.
     wrong = likeness**2 @ near.missed / (likeness @ likeness + 0.5)
     strength = min(1, 0.2 + 2 * wrong)
-    return np.clip(strength * boost, -LARGEST, LARGEST), np.clip(approval - weights @ near.rejected, -1, 1)
+    return np.clip(strength * boost, -LARGEST, LARGEST), np.clip(approval - rejection, -1, 1)

@@ -5,8 +5,7 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-SCALE = 200 / 72  # 200 dots an inch
-MOST_PIXELS = 4000  # on the longer side
+SIZES = (2000, 1100)  # pixels on the longer side. At the first, the detector can miss a lone line.
 
 
 def available() -> bool:
@@ -14,8 +13,10 @@ def available() -> bool:
 
 
 def read_page(page: Any) -> str:
-    image = page.render(scale=min(SCALE, MOST_PIXELS / max(page.get_size()))).to_numpy()
-    return "\n".join(_engine()(image).txts or ())
+    for size in SIZES:
+        if lines := _engine()(page.render(scale=size / max(page.get_size())).to_numpy()).txts:
+            return "\n".join(lines)
+    return ""
 
 
 @cache

@@ -32,16 +32,16 @@ def read_pdf(path: Path) -> list[Content]:
         for number, page in enumerate(pdf, 1):
             text = page.get_textpage().get_text_range()
             if _is_scanned(page, text):
-                if ocr.available():
-                    text = ocr.read_page(page) or text
-                else:
-                    scanned.append(number)
+                recognised = ocr.read_page(page) if ocr.available() else ""
+                text = recognised or text
+                scanned += [] if recognised else [number]
             # PDFium marks a hyphen at the end of a line. Before a capital or a digit, it was a real one.
             text = re.sub("\ufffe(?=[a-z])", "", text).replace("\ufffe", "-")
             pages.append([line.strip() for line in text.splitlines() if line.strip()])
             page.close()
         outline = _outline(pdf)
-    warnings = [f"no text layer on {_pages(scanned)}; needs OCR (the ocr extra)"] if scanned else []
+    remedy = "OCR found no text" if ocr.available() else "needs OCR (the ocr extra)"
+    warnings = [f"no text layer on {_pages(scanned)}; {remedy}"] if scanned else []
     return [Content(_blocks(_without_furniture(pages), outline), warnings=warnings)]
 
 

@@ -19,6 +19,7 @@ class Query:
     keywords: Keywords
     wanted: dict[str, set[str]]  # each of its terms, with the terms that may stand for it
     codes: list[Code]
+    synonyms: dict[str, list[str]]
 
 
 def prepare(text: str, model: Model, synonyms: dict[str, list[str]]) -> Query:
@@ -30,4 +31,4 @@ def prepare(text: str, model: Model, synonyms: dict[str, list[str]]) -> Query:
             wanted.setdefault(term, set()).update(terms(" ".join(group)))
     vectors = model.questions([text, f"{text} ({', '.join(others)})"] if others else [text])
     keywords = Keywords([*wanted, *terms(" ".join(others))], pairs(asked)[:MOST_TERMS])
-    return Query(text, vectors[0], vectors[-1], keywords, wanted, codes(text)[:MOST_CODES])
+    return Query(text, vectors[0], vectors[-1], keywords, wanted, codes(text)[:MOST_CODES], synonyms)

@@ -1,0 +1,1 @@
+"""Servers on loopback that speak each service's protocol, and reject what it rejects."""

@@ -36,8 +36,9 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -q --upgrade pip
-ifdef TORCH_INDEX
-	$(BIN)/pip install torch --index-url "$(TORCH_INDEX)"
+ifdef TORCH
+	$(BIN)/pip install -q uv
+	$(BIN)/uv pip install --python $(BIN)/python --torch-backend $(TORCH) torch
 endif
 	$(LINK) -e '.[dev]'
 	@$(FILES) > build/files

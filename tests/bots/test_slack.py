@@ -100,5 +100,5 @@ async def test_the_events_api_needs_a_fresh_signature(slack, run):
 
 
 def test_the_manifest_asks_for_the_scopes_in_use():
-    manifest = (Path(__file__).parents[2] / "docs/slack-manifest.yaml").read_text()
+    manifest = (Path(__file__).parents[2] / "docs/platforms/slack-manifest.yaml").read_text()
     assert set(re.search(r"bot: \[(.*)\]", manifest)[1].split(", ")) == SCOPES

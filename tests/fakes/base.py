@@ -46,6 +46,7 @@ class Sent:
     pings: list = field(default_factory=list)
     thread: str = ""
     versions: list = field(default_factory=list)  # earlier texts, if it was edited
+    at: float = field(default_factory=time.perf_counter)
 
 
 class Platform(Loopback):

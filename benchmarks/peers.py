@@ -17,6 +17,7 @@ TOP = 6
 
 
 def llamaindex(texts, vectors, model):
+    from huggingface_hub.constants import HF_HUB_CACHE
     from llama_index.core import VectorStoreIndex
     from llama_index.core.llms import MockLLM
     from llama_index.core.retrievers import QueryFusionRetriever
@@ -25,7 +26,7 @@ def llamaindex(texts, vectors, model):
     from llama_index.retrievers.bm25 import BM25Retriever
 
     nodes = [TextNode(text=text, embedding=vector) for text, vector in zip(texts, vectors, strict=True)]
-    index = VectorStoreIndex(nodes, embed_model=HuggingFaceEmbedding(model, device="cpu"))
+    index = VectorStoreIndex(nodes, embed_model=HuggingFaceEmbedding(model, device="cpu", cache_folder=HF_HUB_CACHE))
     words = BM25Retriever.from_defaults(docstore=index.docstore, similarity_top_k=TOP)
     retrievers = [index.as_retriever(similarity_top_k=TOP), words]
     options = {"mode": "reciprocal_rerank", "similarity_top_k": TOP, "num_queries": 1, "use_async": False}
@@ -45,7 +46,7 @@ def haystack(texts, vectors, model):
     store.write_documents(
         [Document(content=text, embedding=v) for text, v in zip(texts, vectors, strict=True)]
     )
-    embedder = SentenceTransformersTextEmbedder(model, progress_bar=False)
+    embedder = SentenceTransformersTextEmbedder(model=model, progress_bar=False)
     embedder.warm_up()
     words, meaning = InMemoryBM25Retriever(store, top_k=TOP), InMemoryEmbeddingRetriever(store, top_k=TOP)
     joiner = DocumentJoiner("reciprocal_rank_fusion", top_k=TOP)

@@ -22,7 +22,7 @@ templates.filters |= {
     "shorten": shorten,
     "fix": describe_fix,
     "percent": lambda rate: "–" if rate is None else f"{rate:.0%}",
-    "score": "{:.2f}".format,
+    "score": "{:z.2f}".format,
     "time": "{:%Y-%m-%d %H:%M} UTC".format,
 }
 

@@ -236,7 +236,7 @@ class Auditor:
 
 def _check_fix(fix: Fix, document: str | None, found: Found) -> Iterator[str]:
     if fix.answer:
-        if not found.curated or found.curated.fix.case_id < fix.case_id:  # type: ignore[operator]
+        if not found.curated or found.curated.fix.id < fix.id:
             yield "does not get its curated answer"
     elif fix.document_id and not (found.hits and found.hits[0].document_id == fix.document_id):
         yield f"expected {document}, found {found.hits[0].document if found.hits else 'nothing'}"

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from askloop.audit.bank import Entry
 from askloop.config.settings import Audit
 from askloop.kb.answer.pipeline import Draft
+from askloop.kb.answer.quote import quote
 from askloop.kb.embed.model import Model
+from askloop.kb.rewording import NEGATIONS
 from askloop.kb.search.hits import Hit
 from askloop.kb.search.retriever import Found
 from askloop.kb.terms import terms
-from askloop.kb.text import fold
+from askloop.kb.text import fold, sentences
 
 _NUMBER = re.compile(r"(?<![\d.])\d+(?:\.\d+)?")
 
@@ -41,7 +43,11 @@ def check_retrieval(entry: Entry, found: Found, has_llm: bool) -> Iterator[str]:
         yield f"not answered (confidence {found.confidence:.2f})"
     used = found.hits if has_llm else found.hits[:1]
     yield from _check_source(entry, used)
-    yield from _check_words(entry, "\n".join(hit.text for hit in used), "".join(hit.text for hit in used[:1]))
+    if used:
+        top = f"{used[0].heading}\n{quote(used[0], found.ranking.query)}"
+        text = "\n".join(hit.text for hit in used) if has_llm else top
+        yield from _check_words(entry, text, top)
+        yield from _check_numbers(entry.reference, text)
 
 
 def check_answer(entry: Entry, draft: Draft, settings: Audit, model: Model) -> Iterator[str]:
@@ -79,14 +85,25 @@ def _check_words(entry: Entry, text: str, shown: str | None = None) -> Iterator[
     yield from (f'has the forbidden "{word}"' for word in entry.forbidden if holds(shown or text, word))
 
 
+def _check_numbers(reference: str, text: str) -> Iterator[str]:
+    wanted, stated = (
+        _NUMBER.findall(re.sub(r"(?<=\d),(?=\d{3})", "", fold(side))) for side in (reference, text)
+    )
+    if stated and (missing := [number for number in dict.fromkeys(wanted) if number not in stated]):
+        yield f"lacks {', '.join(missing)} from the reference answer"
+
+
 def _check_reference(reference: str, answer: str, settings: Audit, model: Model) -> Iterator[str]:
-    # A changed value barely moves a vector.
-    stated = set(_NUMBER.findall(fold(answer)))
-    if stated and (
-        missing := [number for number in _NUMBER.findall(fold(reference)) if number not in stated]
-    ):
-        yield f"lacks {', '.join(dict.fromkeys(missing))} from the reference answer"
+    # Neither a changed value nor a "not" moves a vector much.
+    yield from _check_numbers(reference, answer)
     wanted = set(terms(reference))
+    closest = max((set(terms(sentence)) for sentence in sentences(answer)), key=lambda own: len(wanted & own))
+    if (
+        wanted - NEGATIONS <= closest
+        and wanted.isdisjoint(NEGATIONS) != closest.isdisjoint(NEGATIONS)
+        and len(closest) <= len(wanted) + 2
+    ):
+        yield "says the opposite of the reference answer"
     if len(wanted.intersection(terms(answer))) < 0.8 * len(wanted):  # a long quote may hold a short reference
         first, second = model.passages([reference, answer])
         if (closeness := model.closeness(float(first @ second))) < settings.reference_closeness:

@@ -80,7 +80,9 @@ def _uncovered(db: Database, covered: set[str], limit: int) -> list[tuple[str, s
             select(Assistant).filter_by(deleted=False).order_by(col(Assistant.id).desc())
         )
         reach = {kb_id: assistant.name for assistant in assistants for kb_id in assistant.kbs}
-        for document in session.exec(select(Document).where(col(Document.kb_id).in_(reach))).all():
+        for document in session.exec(
+            select(Document).where(col(Document.kb_id).in_(reach)).order_by(Document.name)
+        ).all():
             if len(found) >= limit:
                 break
             passages = select(Passage).join(Document).where(Document.id == document.id, catalog.SEARCHABLE)

@@ -12,13 +12,14 @@ from askloop.config.settings import Limits
 from askloop.kb.embed import stored
 from askloop.kb.embed.model import unit
 from askloop.kb.read.blocks import Unreadable
+from askloop.kb.read.split import SIZE, cut
 from askloop.kb.read.worker import Worker
 from askloop.kb.scan import scan
 from askloop.kb.text import digest, sentences, width
 
 
 def real_passages(paths):
-    """Every distinct passage of these files and folders, in order."""
+    """Every distinct passage of these files and folders, on one line, and cut to size if need be."""
     texts = {}
     with closing(Worker(Limits())) as worker:
         for file in (file for path in paths for file in scan(path.resolve()).files):
@@ -27,7 +28,8 @@ def real_passages(paths):
             except Unreadable:
                 continue
             texts |= dict.fromkeys(" ".join(chunk.text.split()) for chunk in chunks)
-    return [text for text in texts if width(text) <= 1000]
+    fitting = [text for text in texts if width(text) <= SIZE]
+    return list(dict.fromkeys(fitting + [cut(text)[0] for text in texts]))
 
 
 async def embedded(work, texts):
@@ -48,7 +50,7 @@ def blended(texts, vectors, size):
     halves = [(parts[: len(parts) // 2], parts[len(parts) // 2 :]) for parts in map(sentences, texts)]
     while len(made) < size:
         first, second = rng.sample(range(len(texts)), 2)
-        if width(text := "".join(halves[first][0] + halves[second][1]).strip()) <= 1000 and text not in made:
+        if width(text := "".join(halves[first][0] + halves[second][1]).strip()) <= SIZE and text not in made:
             made[text] = unit(vectors[first] + vectors[second] + noise.normal(0, 0.02, vectors.shape[1]))
     return list(made), np.array(list(made.values()), np.float32)
 

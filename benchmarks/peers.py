@@ -26,7 +26,9 @@ def llamaindex(texts, vectors, model):
     from llama_index.retrievers.bm25 import BM25Retriever
 
     nodes = [TextNode(text=text, embedding=vector) for text, vector in zip(texts, vectors, strict=True)]
-    index = VectorStoreIndex(nodes, embed_model=HuggingFaceEmbedding(model, device="cpu", cache_folder=HF_HUB_CACHE))
+    index = VectorStoreIndex(
+        nodes, embed_model=HuggingFaceEmbedding(model, device="cpu", cache_folder=HF_HUB_CACHE)
+    )
     words = BM25Retriever.from_defaults(docstore=index.docstore, similarity_top_k=TOP)
     retrievers = [index.as_retriever(similarity_top_k=TOP), words]
     options = {"mode": "reciprocal_rerank", "similarity_top_k": TOP, "num_queries": 1, "use_async": False}

@@ -6,7 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
 
+from sqlalchemy.exc import DBAPIError
+
 from askloop.bots.markup import Span, plain
+from askloop.config.errors import AskloopError
 from askloop.config.settings import Access
 
 SettingsT = TypeVar("SettingsT", bound=Access)
@@ -84,6 +87,10 @@ class Abilities:
     rates: tuple[Rate, ...] = ()
     prefix: str = "!"  # for commands in the help text
 
+    @property
+    def may_hold(self) -> bool:
+        return not self.pushes or bool(self.passive_seconds)
+
 
 class Retry(Exception):
     """It may work later."""
@@ -103,6 +110,12 @@ class Hold(Exception):
 
 class Moved(Exception):
     """The chat has a new id, which is the exception's text."""
+
+
+def cause_of(error: Exception) -> str:
+    """For the log. A library's own text is left out: it may hold a URL with a token in it."""
+    ours = isinstance(error, Retry | Undeliverable | AskloopError | DBAPIError)
+    return str(error).partition("\n")[0].rstrip(".") if ours else type(error).__name__
 
 
 @dataclass

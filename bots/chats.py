@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from sqlmodel import Session, col, select, update
+from sqlmodel import Session, col, delete, select, update
 
 from askloop.bots.adapter import Button, Event, Message
 from askloop.config.language import say
@@ -27,6 +27,7 @@ class Reply:
     ref: str = ""
     language: str = "en"
     quiet: bool = False
+    corrects: int | None = None  # the case, if it is a corrected answer
 
 
 @dataclass
@@ -105,10 +106,7 @@ class Chats:
             private = (moderator and event.direct) or bool(
                 access.review_chat and current_id(session, platform, access.review_chat) == event.chat
             )
-            # A thread's messages all reply to its first, but a later answer there is the one meant.
-            in_own_thread = turn and event.thread and event.reply_to == event.thread
-            replied = None if in_own_thread else _replied_answer(session, platform, event)
-            target = replied or _last_answer(turn, event, key)
+            target = _vote_target(session, platform, event, turn)
         if turn and not event.direct and turn.spoke_in is None and event.kind in ("message", "media"):
             with self._db.write() as session:
                 same = {
@@ -134,6 +132,12 @@ class Chats:
         )
 
     @threaded
+    def end_turn(self, who: Standing) -> None:
+        """Their question got no answer, so a "bad" that follows is not about the answer before."""
+        with self._db.write() as session:
+            session.exec(delete(Turn).filter_by(chat=who.chat, thread=who.event.thread, user=who.user))
+
+    @threaded
     def set(self, chat: str, **fields: Any) -> None:
         with self._db.write() as session:
             session.add((session.get(Chat, chat) or Chat(id=chat)).sqlmodel_update(fields))
@@ -155,22 +159,34 @@ class Chats:
             )
 
 
-def _replied_answer(session: Session, platform: str, event: Event) -> int | None:
+def _vote_target(session: Session, platform: str, event: Event, turn: Turn | None) -> int | None:
     if event.ref:
         return session.exec(select(Exchange.id).filter_by(event=event.ref)).first()
+    turns = select(Turn).filter_by(chat=f"{platform}:{event.chat}").order_by(col(Turn.at).desc())
+    # To write in a thread is to reply to its latest answer, or to one's own.
+    if event.follows and (latest := turn or session.exec(turns.filter_by(thread=event.thread)).first()):
+        return latest.exchange_id
     sent = select(Outgoing.exchange_id).filter_by(
         platform=platform, chat=event.chat, message_id=event.reply_to
     )
-    return session.exec(sent.order_by(col(Outgoing.id).desc())).first() if event.reply_to else None
+    if event.reply_to and (replied := session.exec(sent.order_by(col(Outgoing.id).desc())).first()):
+        return replied
+    if (
+        event.addressed and event.thread == event.id
+    ):  # it opens a thread, so it can mean only an answer elsewhere
+        turn = session.exec(turns.filter_by(user=f"{platform}:{event.sender}")).first()
+    return turn.exchange_id if turn and _is_about(turn, event, event_key(platform, event)) else None
 
 
-def _last_answer(turn: Turn | None, event: Event, key: str) -> int | None:
-    if not turn or event.kind == "reaction":
-        return None
+def _is_about(turn: Turn, event: Event, key: str) -> bool:
+    """Whether a vote that names no answer goes to this one, its sender's last."""
     # By when it was said, so that a vote is not lost to our own downtime.
     age = timedelta(seconds=min(event.at, now().timestamp()) - turn.at.timestamp())
+    if event.kind == "reaction" or (event.kind == "edit" and age < timedelta(0)):
+        return False
     if event.direct:
-        return turn.exchange_id if age <= DIRECT_WINDOW else None
-    to_someone_else = event.reply_to not in ("", event.thread) and not event.addressed
-    next_message = turn.spoke_in in (None, key)  # `key`: this event is being handled again
-    return turn.exchange_id if age <= GROUP_WINDOW and next_message and not to_someone_else else None
+        return age <= DIRECT_WINDOW
+    to_someone_else = not event.addressed and (event.reply_to or "@" in event.text[:2])
+    return (
+        age <= GROUP_WINDOW and turn.spoke_in in (None, key) and not to_someone_else
+    )  # `key`: handled again

@@ -15,6 +15,7 @@ from askloop.config.language import detect, has_chinese, say
 from askloop.config.settings import Access, Settings
 from askloop.kb.knowledge import Knowledge
 from askloop.kb.llm.base import OnText
+from askloop.kb.text import asks
 from askloop.review.desk import Desk
 from askloop.review.exchanges import Asker
 from askloop.store.database import Database
@@ -78,7 +79,8 @@ class Conversation:
             if event.kind == "media":
                 return who.reply("text_only")
             return await self._ask(who, text, on_text) if text else await self._greet(who)
-        if who.unprompted and event.kind == "message" and not event.reply_to:
+        in_their_thread = event.follows and who.talking
+        if event.kind == "message" and (in_their_thread or (who.unprompted and not event.reply_to)):
             return await self._chime_in(who, text)
         return None
 
@@ -113,7 +115,8 @@ class Conversation:
 
     async def _vote(self, who: Standing, vote: TypedVote, target: int | None) -> Reply | None:
         if target is None:
-            return who.reply("nothing_to_vote_on") if who.event.direct or who.event.addressed else None
+            meant_for_us = (who.event.direct or who.event.addressed) and who.event.kind != "edit"
+            return who.reply("nothing_to_vote_on") if meant_for_us else None
         case = await self._desk.votes.cast(target, who.user, vote.good, vote.reason)
         reply = who.reply({True: "voted_good", False: "voted_bad", None: "withdrawn"}[vote.good], id=case)
         reply.quiet = who.event.kind == "button"
@@ -133,12 +136,15 @@ class Conversation:
 
     async def _ask(self, who: Standing, text: str, on_text: OnText | None) -> Reply | None:
         if who.platform != "terminal" and not self._pace.allows(who.user, who.event.at):
-            return (
-                who.reply("too_fast", limit=self._pace.limit)
-                if self._pace.is_due_a_word(who.user, who.event.at)
-                else None
-            )
-        answer = await self._desk.exchanges.ask(text, _asker(who), who.assistant, who.language, on_text)
+            if not self._pace.is_due_a_word(who.user, who.event.at):
+                return None
+            await self.chats.end_turn(who)
+            return who.reply("too_fast", limit=self._pace.limit)
+        try:
+            answer = await self._desk.exchanges.ask(text, _asker(who), who.assistant, who.language, on_text)
+        except AskloopError:
+            await self.chats.end_turn(who)
+            raise
         if answer.outcome == "smalltalk":
             return Reply(answer.text)
         return views.answer_reply(answer.text, answer.id, who.key, who.language)
@@ -176,7 +182,8 @@ def _command(kind: str, text: str, addressed: bool) -> tuple[str, str] | None:
 
 
 def _addressed(who: Standing) -> bool:
-    return who.event.direct or who.event.addressed or (who.event.follows and who.talking)
+    event = who.event
+    return event.direct or event.addressed or (event.follows and who.talking and asks(event.text))
 
 
 def _asker(who: Standing) -> Asker:

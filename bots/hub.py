@@ -13,7 +13,7 @@ from typing import Any
 from sqlalchemy import or_
 from sqlmodel import col, delete
 
-from askloop.bots.adapter import Adapter, Retry
+from askloop.bots.adapter import Adapter, cause_of
 from askloop.bots.conversation import Conversation
 from askloop.bots.inbox import Inbox
 from askloop.bots.notices import Notices
@@ -108,12 +108,11 @@ async def _keep_up(platform: str, listen: Callable[[], Coroutine[Any, Any, None]
         except Exception as error:
             pause = 0.5 if time.monotonic() - started > pause + 5 else min(2 * pause, 60)
             wait = getattr(error, "after", None) or pause
-            cause = str(error) if isinstance(error, AskloopError | Retry) else type(error).__name__
             log.log(
                 logging.ERROR if isinstance(error, AskloopError) else logging.WARNING,
                 "%s: %s. Trying again in %g s.",
                 platform,
-                cause.rstrip("."),
+                cause_of(error),
                 wait,
             )
             await asyncio.sleep(wait)

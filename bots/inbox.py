@@ -140,7 +140,7 @@ class Inbox:
                 update(Incoming).filter_by(id=row.id, done=False).values(done=True, event={})
             ).rowcount:
                 return  # another replica took it while our lock was lost
-            if not abilities.pushes or abilities.passive_seconds:
+            if abilities.may_hold:
                 self.outbox.release(session, event.chat, event.context, due_in)
             if reply:
                 self.outbox.add(session, reply, to, due_in)

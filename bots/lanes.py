@@ -5,6 +5,8 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from askloop.bots.adapter import cause_of
+
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.25  # for work that another process stored, or that has fallen due
@@ -48,7 +50,7 @@ class Lanes:
                         if lane not in self._busy:
                             self.wake(lane)
                 except Exception as error:
-                    log.error("Cannot read the database: %s", _first_line(error))
+                    log.error("Cannot read the database: %s", cause_of(error))
                     await asyncio.sleep(5)
                 await asyncio.sleep(POLL_SECONDS)
         finally:
@@ -71,14 +73,10 @@ class Lanes:
                 self._woken.remove(lane)
                 await self._drain(lane)
         except Exception as error:
-            log.error("Stored work failed, and will be tried again: %s", _first_line(error))
+            log.error("Stored work failed, and will be tried again: %s", cause_of(error))
             await asyncio.sleep(2)
         finally:
             del self._busy[lane]
             if self._queued:
                 del self._queued[following := next(iter(self._queued))]
                 self.wake(following)
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0] or type(error).__name__

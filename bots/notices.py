@@ -12,10 +12,10 @@ from sqlmodel import Session, col, select, update
 from askloop.audit import report
 from askloop.audit.pages import summary
 from askloop.bots import views
-from askloop.bots.adapter import Message
+from askloop.bots.adapter import Message, cause_of
 from askloop.bots.chats import Reply, current_id, is_open, note_answer
 from askloop.bots.inbox import Inbox
-from askloop.config.errors import Refusal
+from askloop.config.errors import Outage, Refusal
 from askloop.config.language import say
 from askloop.config.settings import Access, Settings
 from askloop.kb.answer.pipeline import Draft
@@ -40,8 +40,11 @@ class Corrections:
         self._db = db
         self._desk = desk
 
-    async def send(self, platform: str, access: Access, deliver: Deliver) -> None:
-        """`deliver` is called inside the transaction that settles the debt, so each asker is told once."""
+    async def send(self, platform: str, access: Access, deliver: Deliver, at_once: bool = True) -> None:
+        """`deliver` is called inside the transaction that settles the debt, so each asker is told once.
+
+        Unless it delivers `at_once`, typed votes go on meaning the answer that the asker has seen.
+        """
         for owed, asked in await self._owed(platform):
             try:
                 draft = await self._desk.exchanges.draft(
@@ -49,7 +52,9 @@ class Corrections:
                 )
             except Refusal:
                 draft = None
-            await self._settle(platform, access, owed, asked, draft, deliver)
+            except Outage:
+                return  # it stays owed
+            await self._settle(platform, access, owed, asked, draft, deliver, at_once)
 
     @threaded
     def _owed(self, platform: str) -> list[tuple[Report, Exchange]]:
@@ -71,6 +76,7 @@ class Corrections:
         asked: Exchange,
         draft: Draft | None,
         deliver: Deliver,
+        at_once: bool,
     ) -> None:
         theirs = select(Exchange.id).filter_by(chat=asked.chat, user=asked.user)
         debts = update(Report).where(
@@ -78,7 +84,9 @@ class Corrections:
         )
         chat, sender = asked.chat.partition(":")[2], asked.user.partition(":")[2]
         with self._db.write() as session:
-            if not session.exec(debts.values(owed=False)).rowcount or not (draft and draft.answered):
+            if not session.exec(debts.values(owed=False)).rowcount or not (
+                draft and _is_corrected(draft, asked)
+            ):
                 return
             # The chat may have been closed, or bound to other KBs, since.
             row, turn = (
@@ -86,7 +94,9 @@ class Corrections:
                 session.get(Turn, (asked.chat, asked.thread, asked.user)),
             )
             direct = bool(turn and turn.direct)
-            trusted = (direct and sender in access.moderators) or chat == access.review_chat
+            trusted = (direct and sender in access.moderators) or chat == current_id(
+                session, platform, access.review_chat or ""
+            )
             if not is_open(row, access, trusted) or (
                 row and row.assistant_id not in (None, asked.assistant_id)
             ):
@@ -98,8 +108,16 @@ class Corrections:
             )
             reply = views.answer_reply(text, exchange.id, ref, asked.language)
             to = Message(chat, [], asked.thread, direct)
-            note_answer(session, platform, sender, to, reply)
+            reply.corrects = owed.case_id
+            if at_once:
+                note_answer(session, platform, sender, to, reply)
             deliver(session, reply, to)
+
+
+def _is_corrected(draft: Draft, asked: Exchange) -> bool:
+    ranking = draft.found.ranking if draft.found else None
+    by_a_fix = draft.curated_in or (ranking and (ranking.taught.pinned or ranking.query.synonyms))
+    return bool(by_a_fix) and draft.answered and draft.body != asked.body
 
 
 class Notices:
@@ -114,11 +132,14 @@ class Notices:
             try:
                 for inbox in self._inboxes:
                     await self._corrections.send(
-                        inbox.platform, inbox.adapter.settings, partial(inbox.outbox.add, push=True)
+                        inbox.platform,
+                        inbox.adapter.settings,
+                        partial(inbox.outbox.add, push=True),
+                        not inbox.adapter.abilities.may_hold,
                     )
                 await self._tell_moderators()
             except Exception as error:
-                log.error("Notices wait for a minute: %s", str(error).partition("\n")[0])
+                log.error("Notices wait for a minute: %s", cause_of(error))
                 await asyncio.sleep(60)
             await asyncio.sleep(POLL_SECONDS)
 

@@ -11,13 +11,12 @@ from typing import Any
 
 from sqlmodel import Session, col, select, update
 
-from askloop.bots.adapter import Adapter, Button, Hold, Message, Moved, Rate, Retry, Undeliverable
-from askloop.bots.chats import Chats, Reply
+from askloop.bots.adapter import Adapter, Button, Hold, Message, Moved, Rate, Undeliverable, cause_of
+from askloop.bots.chats import Chats, Reply, note_answer
 from askloop.bots.lanes import Lanes
 from askloop.bots.markup import Span, split
-from askloop.config.errors import AskloopError
 from askloop.store.database import Database
-from askloop.store.tables import Outgoing, now
+from askloop.store.tables import Exchange, Outgoing, now
 from askloop.store.threads import threaded
 
 log = logging.getLogger(__name__)
@@ -97,7 +96,11 @@ class Outbox:
         held = push and not self._adapter.abilities.pushes
         for message in self.parts(reply, to):
             row = Outgoing(
-                platform=self._platform, chat=to.chat, message=asdict(message), exchange_id=reply.exchange_id
+                platform=self._platform,
+                chat=to.chat,
+                message=asdict(message),
+                exchange_id=reply.exchange_id,
+                corrects=reply.corrects,
             )
             row.status, row.due = "held" if held else "waiting", now() + timedelta(seconds=due_in)
             session.add(row)
@@ -125,6 +128,8 @@ class Outbox:
                     left and self._adapter.size(_joined([*taken, left[0]])) <= self._adapter.abilities.limit
                 ):
                     taken.append(left.pop(0).sqlmodel_update({"status": "sent", "collected_by": key}))
+                if answers := [row for row in taken if row.exchange_id]:
+                    self._note_seen(session, answers[-1])
                 for row in left:
                     row.due = now() + timedelta(seconds=0.5)  # after the response
             return Message(chat, _joined(taken), context={"more": bool(left)})
@@ -154,6 +159,24 @@ class Outbox:
         with self._db.write() as session:
             session.exec(update(Outgoing).where(*conditions).values(**values))
 
+    @threaded
+    def _sent(self, row: Outgoing, message_id: str | None) -> None:
+        with self._db.write() as session:
+            session.exec(
+                update(Outgoing).filter_by(id=row.id).values(status="sent", message_id=message_id, message={})
+            )
+            self._note_seen(session, row)
+
+    def _note_seen(self, session: Session, row: Outgoing) -> None:
+        """A correction that may have been held is the answer to vote on only from now."""
+        if (
+            row.corrects
+            and self._adapter.abilities.may_hold
+            and (exchange := session.get(Exchange, row.exchange_id))
+        ):
+            seen = Reply("", exchange_id=exchange.id, language=exchange.language)
+            note_answer(session, self._platform, exchange.user.partition(":")[2], _message(row), seen)
+
     async def _drain(self, chat: str) -> None:
         failures = 0
         while (row := await self._first(chat)) and row.due <= now():
@@ -169,11 +192,7 @@ class Outbox:
             except Moved as moved:
                 await self._chats.move(self._platform, chat, str(moved))
             except Exception as error:
-                cause = (
-                    str(error)
-                    if isinstance(error, Retry | Undeliverable | AskloopError)
-                    else type(error).__name__
-                )
+                cause = cause_of(error)
                 if isinstance(error, Undeliverable) or now() - row.at > GIVE_UP_AFTER:
                     log.error("Gave up on a message to %s:%s: %s", self._platform, chat, cause)
                     await self._update(this, status="failed", error=cause)
@@ -192,7 +211,7 @@ class Outbox:
                 await asyncio.sleep(pause + 0.01)
             else:
                 failures = 0
-                await self._update(this, status="sent", message_id=message_id, message={})
+                await self._sent(row, message_id)
 
 
 def _message(row: Outgoing) -> Message:

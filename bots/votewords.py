@@ -6,11 +6,10 @@ import regex
 
 from askloop.config.settings import VoteWords
 from askloop.kb.answer.smalltalk import smalltalk
-from askloop.kb.text import fold
+from askloop.kb.text import asks, fold
 
-_MENTIONS = regex.compile(
-    r"^(?:\s*(?:[@＠]\w[\w.-]*|<@\w+>)[,:，：]?)+|(?:(?:[@＠]\w[\w.-]*|<@\w+>)\W{0,3})$"
-)
+_MENTION = r"(?:(?<![A-Za-z0-9._-])[@＠]\w[\w.-]*|<@\w+>)"  # and not the end of an e-mail address
+_MENTIONS = regex.compile(rf"^(?:\s*{_MENTION}[,:，：]?)+|{_MENTION}\W{{0,3}}$")
 _ORNAMENT = regex.compile(r"[\p{Emoji_Modifier}\ufe0f\u200b-\u200d]")
 _PUNCTUATION = r"[\p{P}\s~]"
 # After a vote word: a mark that ends it, or, after an emoji, just a space.
@@ -40,11 +39,10 @@ class VoteParser:
         if not separator or not (vote := self._whole(text[: separator.start()])):
             return None
         rest = text[separator.end() :].strip()
-        asks = rest.endswith(("?", "？"))
         colon = separator[0][0] in ":："
-        if vote.good is False and (colon or not asks):
+        if vote.good is False and (colon or not asks(rest)):
             return TypedVote(False, rest)
-        if vote.good and ((colon and not asks) or smalltalk(rest) == "welcome"):
+        if vote.good and ((colon and not asks(rest)) or smalltalk(rest) == "welcome"):
             return TypedVote(True, rest if colon else "")
         return None
 

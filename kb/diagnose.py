@@ -18,14 +18,16 @@ from askloop.store.threads import threaded
 
 _LEVEL = re.compile(
     r"""\b(FATAL|PANIC|CRIT(?:ICAL)?|SEVERE|ERR(?:OR)?|WARN(?:ING)?|INFO|DEBUG|TRACE|NOTICE|LOG)\b
-      | (?i:(?:\[|level"?[=:]\s?"?|^|:\s)(fatal|panic|crit(?:ical)?|error|warn(?:ing)?|info|debug)(?=[]":\s]))
-      | ^(Traceback) | (错误|警告)""",
+      | (?i:(?:\[|level=|^|[:\dZ\]]\s+)
+            (fatal|panic|emerg|alert|crit(?:ical)?|error|warn(?:ing)?|info|debug)(?=[]:\s]))
+      | ^([EWFI])(?=\d{4}\s) | ^(Traceback) | (错误|警告)""",
     re.VERBOSE,
 )
-_QUIET = ("info", "debug", "trace", "notice", "log")
-# What differs between repeats of one fault. A code such as ALM-1017 does not.
+_QUIET = ("i", "info", "debug", "trace", "notice", "log")
+# What differs between repeats of one fault. A code, matched first, does not.
 _VARIABLE = re.compile(
-    r"(?<![A-Za-z0-9-])(?:0x[0-9a-f]+|[0-9a-f-]{8,}\b|\d+)|(?<=[a-z][-_])\d+|(?<=[a-z]{2})\d+\b"
+    r"((?i:\b(?:code|alarm|status|http|errno|error)[ =:]+\d+)|\b[A-Z]+-?\d+\b|\b0x[8cC]\w{7}\b)"
+    r"|\b(?=\w*\d)[0-9a-fx-]{8,}\b|\d+"
 )
 _IDENTIFIER = re.compile(r"\b(?=[\w.:-]*\d)[\w.:-]{5,}")
 
@@ -77,15 +79,9 @@ def _group(path: Path, limits: Limits, most: int) -> tuple[list[Finding], int]:
         raise AskloopError(f"{path}: {getattr(error, 'strerror', None) or error}.") from None
     groups: dict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
     for index, record in enumerate(log):
-        line, _, trace = record.text.partition("\n")
-        if not (mark := _LEVEL.search(line[:200])) or (word := mark[mark.lastindex or 0].lower()) in _QUIET:
-            continue
-        causes = re.findall(r"(?m)^(?:Caused by: )?([\w.$]+(?:Error|Exception)\b.*)", trace)
-        # What follows the level is the message, less a bracketed thread name.
-        message = re.sub(r"^[\]\":\s-]*(?:\[[^\]]*\][:\s-]*)?", "", line[mark.end() :]) or line
-        message = shorten(" ".join([message, *causes[-1:]]), 1000)
-        level = "warning" if word.startswith(("warn", "警告")) else "error"
-        groups[level, _VARIABLE.sub("#", message)].append((index, message))
+        if fault := _fault(record.text):
+            level, message = fault
+            groups[level, _VARIABLE.sub(lambda match: match[1] or "#", message)].append((index, message))
 
     worst = sorted(groups.items(), key=lambda group: (group[0][0], -len(group[1])))[:most]
     return [
@@ -94,6 +90,22 @@ def _group(path: Path, limits: Limits, most: int) -> tuple[list[Finding], int]:
         )
         for (level, _), seen in worst
     ], len(groups)
+
+
+def _fault(text: str) -> tuple[str, str] | None:
+    """A record's level and message, if it is an error or a warning."""
+    line, _, trace = text.partition("\n")
+    if fields := dict(re.findall(r'"(level|severity|msg|message|error)":\s*"((?:\\.|[^"\\])*)"', line)):
+        line = " ".join([fields.pop("level", fields.pop("severity", "")).upper(), *fields.values()])
+    causes = re.findall(r"(?m)^(?:Caused by: )?([\w.$]+(?:Error|Exception)\b.*)", trace)
+    mark = _LEVEL.search(line[:200])
+    if not mark or (word := mark[mark.lastindex or 0].lower()) in _QUIET:
+        return ("error", shorten(causes[-1], 1000)) if causes else None  # a traceback that no line announced
+    # What follows the level is the message, less a bracketed thread name.
+    message = re.sub(r"^[\]\":\s-]*(?:\[[^\]]*\][:\s-]*)?", "", line[mark.end() :]) or line
+    return "warning" if word.startswith(("w", "警告")) else "error", shorten(
+        " ".join([message, *causes[-1:]]), 1000
+    )
 
 
 def _evidence(log: list[Record], seen: list[tuple[int, str]]) -> list[str]:

@@ -104,9 +104,11 @@ class Ingest:
         for root in roots:
             if not root.exists():
                 raise AskloopError(f"{root} does not exist. Nothing was added or removed.")
+        scans = {root: scan(root) for root in roots}
+        for root, found in scans.items():
+            self._follow_renaming(root, found)
         with self._db.read() as session:
             known = {Path(f.path): f for f in session.exec(select(File).where(File.kb_id == self._kb_id))}
-        scans = {root: scan(root) for root in roots}
         present = {path: name for found in reversed(scans.values()) for path, name in found.files.items()}
         self._result.problems += (Problem(*p) for found in scans.values() for p in found.problems.items())
         vanished = [file for path, file in known.items() if path not in present and _covers(scans, path)]
@@ -131,6 +133,27 @@ class Ingest:
                 self._result.unchanged += 1
         self._remember(roots)
         return jobs, [file for file in vanished if file.digest or file.problem]
+
+    def _follow_renaming(self, root: Path, found: Scan) -> None:
+        """A new folder that holds most of a missing one's files, some unchanged, is that folder."""
+        with self._db.read() as session:
+            folders = session.exec(select(Folder).filter_by(kb_id=self._kb_id)).all()
+            missing = [folder for folder in folders if not Path(folder.path).exists()]
+            files = session.exec(select(File).filter_by(kb_id=self._kb_id)).all() if missing else []
+        if any(Path(file.path) in found.files for file in files) or str(root) in [f.path for f in folders]:
+            return
+        for folder in missing:
+            own = [file for file in files if Path(file.path).is_relative_to(folder.path)]
+            moved = {root / Path(file.path).relative_to(folder.path): file for file in own}
+            there = moved.keys() & found.files.keys()
+            if 2 * len(there) > sum(bool(f.digest) for f in own) and any(
+                _digest(p) == moved[p].digest for p in there
+            ):
+                with self._db.write() as session:
+                    session.get_one(Folder, folder.id).path = str(root)
+                    for path, file in moved.items():
+                        session.get_one(File, file.id).path = str(path)
+                return
 
     def _revive(self, source: str) -> bool:
         """Naming a file, rather than its folder, takes back the deletion of its document."""

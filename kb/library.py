@@ -1,10 +1,12 @@
 """Listing and tending KBs, documents and passages."""
 
+import os
 import re
 import uuid
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import func
@@ -227,6 +229,20 @@ class Library:
             catalog.log_changes(session, row.kb_id, catalog.passage_ids(session, Document.id == row.id))
             session.exec(delete(Passage).filter_by(document_id=row.id))
             row.state, row.digest, row.changed_at = "deleted", "", now()
+            catalog.drop_unused_vectors(session)
+
+    @threaded
+    def forget_folder(self, folder: Path, kb: str) -> None:
+        """Stop syncing it, and remove its documents."""
+        path = str(folder.expanduser().resolve())
+        with self._db.write() as session:
+            kb_id = find_kb(session, kb).id
+            if not session.exec(delete(Folder).filter_by(kb_id=kb_id, path=path)).rowcount:
+                raise AskloopError(f"{path} is not a folder of {kb}. `askloop kb list` shows them.")
+            inside = (col(File.kb_id) == kb_id) & col(File.path).startswith(path + os.sep, autoescape=True)
+            files = col(Document.file_id).in_(select(File.id).where(inside))
+            catalog.log_changes(session, kb_id, catalog.passage_ids(session, files))
+            session.exec(delete(File).where(inside))
             catalog.drop_unused_vectors(session)
 
     @threaded

@@ -1,17 +1,18 @@
 """Decides whether two questions ask the same thing."""
 
 import re
+from collections.abc import Iterator
 
 from askloop.config.language import detect, has_chinese
 from askloop.kb.codes import codes
-from askloop.kb.terms import terms
+from askloop.kb.terms import light_terms, terms
 from askloop.kb.text import fold
 
 LIKELY = 0.76
 SURE = 0.86
 SAME = 1.0
 
-_NEGATIONS = {"not", "no", "off", "never", "without", "不", "没", "没有", "无", "未"}
+NEGATIONS = {"not", "no", "off", "never", "without", "不", "没", "没有", "无", "未"}
 _DIRECTION = re.compile(r"^(?:un|dis|de|en|in|im|ex|up|down)(?=...)")
 _FILLER = {"do", "does", "can", "could", "should", "the", "my", "please"}
 
@@ -24,6 +25,21 @@ def sameness(question: str, known: str, closeness: float) -> float:
         return closeness + 0.15  # a translation shares no words, and always lies a little further off
     wanted, asked = _words(known), _words(question)
     return closeness + 0.15 * len(wanted & asked) / max(len(wanted), 1)
+
+
+def contrasts(question: str, text: str) -> bool:
+    """Whether the text is about another of the kind: annual leave, where sick leave was asked."""
+    asked, held = set(terms(question)), set(terms(text))
+    kinds = {head for modifier, head in _compounds(question) if modifier not in held}
+    return any(head in kinds and modifier not in asked for modifier, head in _compounds(text))
+
+
+def _compounds(text: str) -> Iterator[tuple[str, str]]:
+    """Pairs of topical words with nothing between them."""
+    for pair in re.finditer(r"\b([a-z]{3,}) (?=([a-z]{3,})\b)", fold(text)):
+        stems = terms(f"{pair[1]} {pair[2]}")
+        if len(stems) == 2 and light_terms().isdisjoint(stems):
+            yield stems[0], stems[1]
 
 
 def _words(text: str) -> set[str]:
@@ -43,10 +59,12 @@ def _differ(first: str, second: str) -> bool:
         return True
     ours, theirs = set(terms(first)), set(terms(second))
     added, dropped = ours - theirs, theirs - ours
-    if (added or dropped) and (added | dropped) <= _NEGATIONS:
+    if (added or dropped) and (added | dropped) <= NEGATIONS:
         return len(added) != len(dropped)
     if {_DIRECTION.sub("", term) for term in added} & {_DIRECTION.sub("", term) for term in dropped}:
         return True  # enable and disable
+    if contrasts(first, second):
+        return True
     if all(any(map(str.isdigit, side)) for side in (added, dropped)):
         return True
     # People reword freely. The very same sentence with one word swapped asks about something else.

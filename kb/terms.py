@@ -2,7 +2,7 @@
 
 import re
 import threading
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 
 import Stemmer
@@ -51,3 +51,10 @@ def _joined(parts: list[str]) -> str:
 def pairs(terms: list[str]) -> list[str]:
     """Neighbouring terms, so that words in the asker's order count for more than words far apart."""
     return [f"{first}+{second}" for first, second in pairwise(terms)]
+
+
+@cache
+def light_terms() -> frozenset[str]:
+    """Those that say little of a question's topic."""
+    light = packaged("stopwords")["light"]
+    return frozenset([*terms(light["en"]), *light["zh"].split()])

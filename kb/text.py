@@ -13,6 +13,11 @@ _SENTENCE_END = re.compile(
     """,
     re.VERBOSE,
 )
+_ASKING = re.compile(
+    r"(?i)[?？]\s*$|^\W*(?:(?:and|but|so) )?"
+    r"(?:how|what|why|when|where|which|who|can|could|is|are|does|do|should)\b"
+    r"|怎么|怎样|如何|什么|哪|多少|多久|[吗呢]\W*$"
+)
 _UNSTORABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
@@ -38,6 +43,10 @@ def digest(*parts: str) -> str:
 def shorten(text: str, length: int) -> str:
     line = " ".join(text.split())
     return line if len(line) <= length else line[: length - 1] + "…"
+
+
+def asks(text: str) -> bool:
+    return bool(_ASKING.search(text))
 
 
 def sentences(text: str) -> list[str]:

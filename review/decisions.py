@@ -10,7 +10,18 @@ from askloop.kb.text import clean
 from askloop.review.cases import GAP_BELOW, Remedy, Scope, find_case, kb_ids, leading, within
 from askloop.store.database import Database
 from askloop.store.state import advance
-from askloop.store.tables import Assistant, Case, Decision, Document, Exchange, Fix, Passage, Report, now
+from askloop.store.tables import (
+    Assistant,
+    Case,
+    Decision,
+    Document,
+    Exchange,
+    Fix,
+    Outgoing,
+    Passage,
+    Report,
+    now,
+)
 from askloop.store.threads import threaded
 
 MOST_WORDINGS = 10
@@ -74,7 +85,7 @@ def approve(session: Session, case: Case, moderator: str, remedy: Remedy, scope:
         _require_pending(case)
     if remedy:
         _fix(session, case, moderator, remedy, scope)
-        _set_replaced(session, case, active=False)
+        _keep_newest_in_force(session, case)
         in_chat = select(Exchange.id).where(Exchange.id == Report.exchange_id, Exchange.chat != "").exists()
         session.exec(update(Report).where(col(Report.case_id) == case.id, in_chat).values(owed=True))
         advance(session, "fixes")
@@ -92,7 +103,10 @@ def undo(session: Session, case: Case, moderator: str) -> None:
     for fix in _fixes(session, case.id):
         forget(session, f"fix {fix.id}")
         session.delete(fix)
-    _set_replaced(session, case, active=True)
+    _keep_newest_in_force(session, case)
+    session.exec(
+        delete(Outgoing).filter_by(corrects=case.id).where(col(Outgoing.status).in_(["waiting", "held"]))
+    )
     session.exec(update(Report).where(col(Report.case_id) == case.id).values(owed=False))
     advance(session, "fixes")
     reopen(session, case, "undone", moderator)
@@ -117,9 +131,13 @@ def _fixes(session: Session, case_id: int | None) -> list[Fix]:
     return list(session.exec(select(Fix).where(Fix.case_id == case_id))) if case_id else []
 
 
-def _set_replaced(session: Session, case: Case, active: bool) -> None:
-    for fix in _fixes(session, case.replaces):
-        fix.active = active
+def _keep_newest_in_force(session: Session, case: Case) -> None:
+    """Of the cases about one written answer, only the one that was fixed last counts."""
+    first = case.replaces or case.id
+    family = select(Fix).join(Case).where(or_(col(Case.id) == first, col(Case.replaces) == first))
+    fixes = session.exec(family.order_by(col(Fix.id))).all()
+    for fix in fixes:
+        fix.active = fix.case_id == fixes[-1].case_id
 
 
 def _fix(session: Session, case: Case, moderator: str, remedy: Remedy, scope: Scope) -> None:

@@ -30,7 +30,7 @@ class Line(BaseModel, extra="ignore"):
     document: str | int | None = None
     passage: int | None = None
     synonyms: list[str] = []
-    exported: str = ""  # a digest of the fields above, as they were exported
+    exported: str = ""  # the status and a digest of the fields above, as they were exported
 
     @classmethod
     def of(cls, case: Badcase) -> "Line":
@@ -39,9 +39,8 @@ class Line(BaseModel, extra="ignore"):
         return line
 
     def digest(self) -> str:
-        return digest(
-            json.dumps([self.status, self.answer or None, self.document or None, self.passage, self.synonyms])
-        )
+        fix = [self.answer or None, self.document or None, self.passage, self.synonyms]
+        return f"{self.status} {digest(json.dumps(fix))}"
 
 
 class Files:
@@ -109,13 +108,12 @@ def _parsed(fields: dict[str, Any], queue: str) -> Line:
         line = Line.model_validate(fields | {"status": str(fields.get("status") or queue).strip().lower()})
     except ValidationError as error:
         raise AskloopError(explain(error)) from None
-    if line.digest() == line.exported or line.status == "pending":
-        # Moving a line to another file, or filling in a fix, says as much as changing its status.
-        filled = bool(line.answer or line.document or line.passage or line.synonyms)
-        if line.digest() == line.exported:
-            line = line.model_copy(update={"status": queue})
-        elif queue != "approved" and filled:
-            line.status = "approved"
+    # Moving a line to another file, or filling in a fix, says as much as changing its status.
+    if line.exported.startswith(line.status) or not line.exported:
+        filled = line.answer or line.document or line.passage or line.synonyms
+        status = queue if line.exported else line.status
+        unchanged = status == "pending" and (line.status == "pending")
+        line = line.model_copy(update={"status": "approved" if unchanged and filled else status})
     return line
 
 

@@ -42,7 +42,9 @@ class Filing:
             if kind in ("empty", "failure", "warning")
             else Case.status == "pending"
         )
-        replaces = exchange.curated_in if exchange.outcome == "curated" else None
+        replaces = None
+        if exchange.outcome == "curated":
+            replaces = session.get_one(Case, exchange.curated_in).replaces or exchange.curated_in
         cases = select(Case).where(joinable).filter_by(assistant_id=exchange.assistant_id)
         own = col(Case.id).in_(select(Report.case_id).filter_by(exchange_id=exchange.id))
         case = session.exec(cases.where(Case.replaces == replaces if replaces else own)).first()

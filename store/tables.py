@@ -177,7 +177,7 @@ class Case(Record, table=True):
 
     assistant_id: int = Field(foreign_key="assistant.id")
     kb_id: int | None  # of its best passage
-    replaces: int | None = None  # the case whose written answer this one calls into question
+    replaces: int | None = None  # the first of the cases about one written answer
     question: str
     status: str = Field(default="pending", index=True)  # pending, approved, rejected, closed
     announced: bool = False  # in the review chat
@@ -293,6 +293,7 @@ class Outgoing(Record, table=True):
     chat: str
     message: dict[str, Any] = Field(sa_type=JSON)  # emptied once sent
     exchange_id: int | None = _owner("exchange", default=None, index=True)
+    corrects: int | None = None  # the case, if it is a corrected answer
     status: str = Field(default="waiting", index=True)  # waiting, held, sent, failed
     due: datetime = Field(default_factory=now)
     collected_by: str | None = Field(default=None, index=True)  # the event whose HTTP response carried it

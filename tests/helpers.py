@@ -35,7 +35,7 @@ def write_jsonl(path, records):
     return path
 
 
-def write_pdf(path, pages, password=None):
+def write_pdf(path, pages, password=None, footer=None):
     pdf = FPDF()
     pdf.set_font("helvetica", size=11)
     if password:
@@ -43,6 +43,8 @@ def write_pdf(path, pages, password=None):
     for text in pages:
         pdf.add_page()
         pdf.multi_cell(0, 6, text)
+        if footer:
+            pdf.text(100, 285, footer.format(pdf.page))
     pdf.output(path)
     return path
 

@@ -1,5 +1,6 @@
 """The command line. Its commands are thin, and import what they need only when they run."""
 
+import io
 import sys
 
 from askloop.cli import admin, asking, auditing, knowledge, reviewing
@@ -25,4 +26,6 @@ def main(arguments: list[str] | None = None) -> None:
             end = at + 1 + (argument == "--home")
             arguments = [*arguments[at:end], *arguments[:at], *arguments[end:]]
             break
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may have no Chinese
     root(arguments, prog_name="askloop")

@@ -130,12 +130,18 @@ async def delete_kb(
     print(f"Deleted {name}.")
 
 
+@command(kbs)
+async def forget(app: "Askloop", folder: Path, kb: str = "default") -> None:
+    """Stop syncing a folder, and remove its documents."""
+    await app.library.forget_folder(folder, kb)
+
+
 @command(docs, "list")
 async def list_documents(app: "Askloop", kb: str | None = None, json: Json = False) -> None:
     """List the documents."""
     found = await app.library.documents(kb)
-    rows = ((d.id, d.kb, d.state, d.passages, d.name) for d in found)
-    print_json(found) if json else print_table(["ID", "KB", "STATE", "PASSAGES", "NAME"], rows)
+    rows = ((d.id, d.kb, d.state, d.passages, d.name, d.path) for d in found)
+    print_json(found) if json else print_table(["ID", "KB", "STATE", "PASSAGES", "NAME", "FILE"], rows)
 
 
 @command(docs)

@@ -8,6 +8,7 @@ from urllib.parse import unquote_to_bytes
 from fastapi import Depends, HTTPException, Request
 from fastapi.responses import RedirectResponse
 from fastapi.security import HTTPBearer
+from sqlalchemy.exc import OperationalError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from askloop.accounts import User
@@ -68,6 +69,8 @@ class Guard:
                 raise too_large
             if "\0" in scope["path"] or b"\0" in unquote_to_bytes(scope["query_string"]):
                 raise HTTPException(400, "The address holds a null character.")
+        except OperationalError:
+            handler = refuse(503, "The database cannot be used just now.")
         except HTTPException as error:
             is_page = request.method == "GET" and not scope["path"].startswith(
                 ("/api/", "/metrics", "/openapi")

@@ -194,7 +194,7 @@ class Telegram(Adapter[settings.Telegram]):
             if before == after or (user and user.is_bot):
                 return
             event.kind, event.reply_to = "reaction", str(reaction.message_id)
-            event.text = min(after - before or after or {"withdraw"})
+            event.text = min(after - before or after or {f"withdraw {min(before, default='')}"})
             event.sender = f"anonymous{reaction.actor_chat.id}" if reaction.actor_chat else event.sender
         elif member := update.my_chat_member:
             was_out, is_out = (
@@ -238,7 +238,7 @@ class Telegram(Adapter[settings.Telegram]):
         )
         event.kind = "media" if not text else "edit" if edited else "message"
         event.at, event.context = (
-            (message.edit_date or message.date).timestamp(),
+            message.date.timestamp(),
             {"message": message.message_id},
         )
         return True

@@ -4,6 +4,7 @@ import re
 
 from askloop.kb.codes import codes
 from askloop.kb.terms import terms
+from askloop.kb.text import asks
 
 _ELLIPSIS = re.compile(
     r"(?i)^(?:(?:and|but|ok|okay|so)\b[, ]*(?:(?:what about|how about|for|with|on|in) )?|(?:what|how) about )"
@@ -13,7 +14,6 @@ _PRONOUN = re.compile(
     r"(?i)\b(?:(?<!\bis )it|its|they|them|their)\b|\bis it\b(?! (?:possible|ok|true))"
     r"|\b(?:this|that|these|those)(?: one)?\W*$|\b(?:this|that) (?:mean|one)|它|这个|那个"
 )
-_ASKS = re.compile(r"(?i)\b(?:how|what|why|when|where|which|who|can|is|are|does|do)\b|怎|什么|如何|哪|多|吗")
 # What a follow-up can swap: a code, a number, a lone capital, a name.
 _KINDS = [
     re.compile(pattern, re.ASCII)
@@ -32,10 +32,11 @@ def leans_on_history(question: str) -> bool:
 
 def resolve(question: str, previous: str) -> str:
     ellipsis = _ELLIPSIS.match(question)
-    if ellipsis and not _ASKS.search(fragment := ellipsis["en"] or ellipsis["zh"]):
+    if ellipsis and not asks(fragment := ellipsis["en"] or ellipsis["zh"]):
         return _swap(fragment, previous)
     # In a longer question, "it" has something of its own to stand for.
-    if not _PRONOUN.search(question) or codes(question) or len(terms(question)) > 2:
+    long = len(terms(question)) > 2 and not re.search(r"(?i)\b(?:its|their)\b|它的", question)
+    if not _PRONOUN.search(question) or codes(question) or long:
         return question
     subject = _KINDS[0].findall(previous) or re.findall(r"(?i:\b[a-z]+) [A-HJ-Z]\b", previous)
     if not subject and (
@@ -51,7 +52,12 @@ def _swap(fragment: str, previous: str) -> str:
             # Of several, the one that looks most like it.
             slot = max(reversed(old), key=lambda match: match[0][:2].lower() == new[0][:2].lower())
             return previous[: slot.start()] + new[0] + previous[slot.end() :]
-    # Otherwise it stands in for whatever the earlier question named last.
-    if slot_words := re.fullmatch(r"(?i)(.*\b)(?:the|my|an?) [\w -]+(\W*)", previous):
-        return f"{slot_words[1]}{fragment}{slot_words[2]}"
-    return f"{fragment}: {previous}"
+    slots = (
+        rf"(?i)\b\w+ {re.escape(fragment.split()[-1])}\b",  # sick leave, for annual leave
+        r"(?i)\b(?:the|my|an?) (?!.*\b(?:the|my|an?) )[\w -]+(?=\W*$)",  # whatever was named last
+        r"^\w+?(?=多久|多少|怎么|如何|是|有|能|可以)",  # a Chinese question's subject
+    )
+    for pattern in slots[" " not in fragment :]:
+        if phrase := re.search(pattern, previous):
+            return previous[: phrase.start()] + fragment + previous[phrase.end() :]
+    return fragment

@@ -14,5 +14,8 @@ _KINDS = {_bare(phrase): kind for kind, phrases in packaged("smalltalk").items()
 
 
 def smalltalk(text: str) -> str | None:
-    """The key of the message that answers it, if that is all it is."""
-    return _KINDS.get(_bare(text)) if len(text) < 40 else None
+    """The key of the message that answers it, if phrases like these are all that it is."""
+    if len(text) > 80:
+        return None
+    kinds = [_KINDS.get(phrase) for phrase in map(_bare, re.split(r"[,.!，。！;；]", text)) if phrase]
+    return _KINDS.get(_bare(text)) or (kinds[-1] if kinds and all(kinds) else None)

@@ -55,7 +55,7 @@ def boosts(near: Neighbourhood) -> tuple[Vectors, Vectors]:
     nearness = near.topics @ near.question  # sharper than closeness, now that the typical question is out
     boost = (
         0.25 * approval
-        - 0.1 * rejection
+        - 0.12 * np.log1p(np.maximum(likeness**4 @ (near.rejected - near.approved), 0))
         + 0.55 * (weights @ elsewhere)
         + 0.7 * (moved @ near.question)
         + 0.2 * (nearness - nearness[near.scores.argmax()])

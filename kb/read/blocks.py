@@ -37,7 +37,9 @@ class Content:
 
 
 def read_text(path: Path) -> str:
-    match = from_path(path, cp_isolation=ENCODINGS).best()
+    matches = from_path(path, cp_isolation=ENCODINGS)
+    # The ° and µ of Windows-1252 are also Shift JIS, for half-width katakana that nobody writes alone.
+    match = min(matches, key=lambda m: m.encoding == "cp932" and len(str(m)) == len(m.raw), default=None)
     if match is None:
         raise Unreadable("not text in a known encoding; save it as UTF-8")
     return str(match).replace("\r\n", "\n").replace("\r", "\n")

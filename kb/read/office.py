@@ -111,7 +111,13 @@ def _lines(elements: list[Element]) -> str:
 def _text(element: Element) -> str:
     match element["type"]:
         case "text":
-            return linked(element["text"], element.get("hyperlink") or "")
+            raised = (
+                element.get("vertical_align") == "superscript" and element["text"].lstrip("-−")[:1].isdigit()
+            )
+            text = "^" * raised + element["text"]  # or 10³ would read as 103
+            return linked(
+                f"~~{text}~~" if element.get("strikethrough") else text, element.get("hyperlink") or ""
+            )
         case "line_break":
             return "\n"
         case "paragraph" | "heading":

@@ -13,8 +13,14 @@ from askloop.kb.read.blocks import Block, Content, Unreadable
 from askloop.kb.text import fold, width
 
 Outline = dict[int, list[tuple[int, str]]]  # by page: level and title
+Shape = tuple[str, int | None]  # a line less its page number, and that number less the page
 
-_LEADER = re.compile(r"(?:[.·…] ?){5,}\s*(?:\d+|[ivx]+)(?:, \d+)*$")  # a line of the contents or the index
+MARGIN = 0.12  # of the page's height
+PAGE_OFFSET = 40  # the most by which a printed page number differs from the page's place in the file
+
+_LEADER = re.compile(r"(?:[.·…] ?){5,}\s*(\d+|[ivx]+)(?:, \d+)*$")
+_CONTENTS = re.compile(r"(?i)(?:table of )?contents|index|目\s*录|索\s*引")
+_PAGE_NUMBER = re.compile(r"(?i)(?:page|第)?\W*\d+\W*(?:(?:of|/) ?\d+|页.{0,8})?")
 _CODE = re.compile(r"^[#$]|^\S+ ?= |[{}]$|\);$")
 _ITEM = re.compile(r"[-•●▪◦*]|\(?\d+[.)、）]|0x[0-9A-Fa-f]|[A-Z]+-?\d{2,}\b")
 _SECTION_NUMBER = re.compile(r"^(?:(?:appendix|chapter) )?(?:\d+|[a-z])(?:\.\d+)*\.? ")
@@ -28,9 +34,15 @@ def read_pdf(path: Path) -> list[Content]:
         locked = error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY)
         raise Unreadable("password-protected" if locked else "corrupt, or not a PDF") from None
     with pdf:
-        pages, scanned = [], []
+        pages, margins, scanned = [], [], []
         for number, page in enumerate(pdf, 1):
-            text = page.get_textpage().get_text_range()
+            layer = page.get_textpage()
+            text = layer.get_text_range()
+            across, height = page.get_size()
+            bands = ((0, MARGIN * height), ((1 - MARGIN) * height, height))
+            margins.append(
+                "".join("".join(layer.get_text_bounded(0, low, across, high) for low, high in bands).split())
+            )
             if _is_scanned(page, text):
                 recognised = ocr.read_page(page) if ocr.available() else ""
                 text = recognised or text
@@ -42,7 +54,7 @@ def read_pdf(path: Path) -> list[Content]:
         outline = _outline(pdf)
     remedy = "OCR found no text" if ocr.available() else "needs OCR (the ocr extra)"
     warnings = [f"no text layer on {_pages(scanned)}; {remedy}"] if scanned else []
-    return [Content(_blocks(_without_furniture(pages), outline), warnings=warnings)]
+    return [Content(_blocks(_without_furniture(pages, margins), outline), warnings=warnings)]
 
 
 def _is_scanned(page: pdfium.PdfPage, text: str) -> bool:
@@ -70,41 +82,51 @@ def _outline(pdf: pdfium.PdfDocument) -> Outline:
     return outline
 
 
-def _without_furniture(pages: list[list[str]]) -> list[list[str]]:
+def _without_furniture(pages: list[list[str]], margins: list[str]) -> list[list[str]]:
     """Drop contents entries, page numbers, and running headers and footers."""
-
-    def shapes(line: str, page: int) -> set[tuple[str, int]]:
-        # Only a number that counts up with the pages may differ, or table rows would pass for headers.
-        numbers = re.finditer(r"(?<![\w-])\d{1,5}(?![\w-])", line, re.ASCII)
-        return {(line, 0), *((line[: n.start()] + "#" + line[n.end() :], int(n[0]) - page) for n in numbers)}
-
-    def edges(lines: list[str]) -> set[int]:
-        return {i for i in (0, 1, len(lines) - 2, len(lines) - 1) if 0 <= i < len(lines)}
-
-    seen = Counter(
-        shape
+    edges = [
+        {
+            i: _shapes(lines[i], page)
+            for i in {0, 1, len(lines) - 2, len(lines) - 1}
+            if 0 <= i < len(lines) and "".join(lines[i].split()) in margins[page]
+        }
         for page, lines in enumerate(pages)
-        for shape in set().union(*(shapes(lines[i], page) for i in edges(lines)))
-    )
-    kept: set[tuple[str, int]] = set()
-    for page, lines in enumerate(pages):
-        for i in sorted(edges(lines), reverse=True):
-            line = lines[i]
-            common = {
-                s for s in shapes(line, page) if seen[s] >= (3 if s[0] != line else max(3, len(pages) / 2))
-            }
+    ]
+    seen = Counter(shape for edge in edges for shape in set().union(*edge.values()))
+    met: set[Shape] = set()
+    for lines, edge in zip(pages, edges, strict=True):
+        often = {
+            i: {s for s in shapes if seen[s] >= (max(3, len(pages) / 2) if s[1] is None else 3)}
+            for i, shapes in edge.items()
+        }
+        last = len(lines) - 1
+        for i in sorted(edge, reverse=True):
+            outermost = i in (0, last) or (i == 1 and often.get(0)) or (i == last - 1 and often.get(last))
             # A header's first appearance stays: it often names the product.
-            if common & kept or (common and line.isdigit()):
+            if outermost and (often[i] & met or (often[i] and _PAGE_NUMBER.fullmatch(lines[i]))):
                 del lines[i]
-            kept |= common
-    return list(map(_without_contents, pages))
+            met |= often[i]
+    return [_without_contents(lines, page, len(pages)) for page, lines in enumerate(pages)]
 
 
-def _without_contents(lines: list[str]) -> list[str]:
-    entries = [i for i, line in enumerate(lines) if _LEADER.search(line[-80:])]
-    if entries and 2 * len(entries) > entries[-1] - entries[0]:  # the lines between are entries that wrapped
-        return lines[: entries[0]] + lines[entries[-1] + 1 :]
-    return [line for i, line in enumerate(lines) if i not in entries]
+def _shapes(line: str, page: int) -> set[Shape]:
+    """Only a page number may differ between two headers, or table rows would pass for them."""
+    numbers = re.finditer(r"(?<![\w-])\d{1,5}(?![\w-])", line, re.ASCII)
+    counted = {(line[: n.start()] + "#" + line[n.end() :], int(n[0]) - page) for n in numbers}
+    return {(line, None), *(shape for shape in counted if abs(shape[1]) <= PAGE_OFFSET)}
+
+
+def _without_contents(lines: list[str], page: int, pages: int) -> list[str]:
+    """Dots also lead to the values of a specification. Those do not count up through the pages."""
+    entries = {i: leader[1] for i, line in enumerate(lines) if (leader := _LEADER.search(line[-80:]))}
+    numbers = [int(number) for number in entries.values() if number.isdigit()]
+    is_index = len(numbers) > 15 and page > 0.9 * pages
+    paged = len(numbers) > 2 and max(numbers) <= pages and (is_index or numbers == sorted(numbers))
+    if not (entries and (paged or any(map(_CONTENTS.fullmatch, lines[:5])))):
+        return [re.sub(r" ?(?:[.·…] ?){5,}", ": ", line) for line in lines]
+    first, last = min(entries), max(entries)
+    wrapped = 2 * len(entries) > last - first  # then the lines between belong to entries too
+    return [line for i, line in enumerate(lines) if not (i in entries or (wrapped and first < i < last))]
 
 
 def _blocks(pages: list[list[str]], outline: Outline) -> Iterator[Block]:

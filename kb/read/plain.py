@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from askloop.kb.read.blocks import Block, Content, Unreadable, read_text
+from askloop.kb.read.logs import is_log, read_log
 
 
 def read_plain(path: Path) -> list[Content]:
-    return [Content(_paragraphs(read_text(path)))]
+    text = read_text(path)
+    return read_log(path) if is_log(text) else [Content(_paragraphs(text))]
 
 
 def _paragraphs(text: str) -> Iterator[Block]:
@@ -39,6 +41,8 @@ def read_records(path: Path) -> list[Content]:
     contents: dict[str, Content] = {}
     for number, record in json_lines(path):
         name, title, text = record.get("id"), record.get("title") or "", record.get("text")
+        if text is None and "text" in record:
+            text = ""
         if not isinstance(text, str) or not isinstance(name, str | int) or name == "":
             raise Unreadable(f'line {number} needs an "id" and a "text"')
         if (name := str(name)) in contents:

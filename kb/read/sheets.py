@@ -44,6 +44,8 @@ def _delimited(text: str) -> list[Row]:
         return max(widths.values(), default=0)
 
     delimiter = max("\t;,|", key=regularity)
+    if 2 * regularity(delimiter) < sum(map(any, islice(parse(delimiter), 100))) - 2:
+        delimiter = "\0"  # one column, with some commas in its text
     try:
         for _ in parse(delimiter, strict=True):
             pass

@@ -10,6 +10,8 @@ from askloop.kb.text import clean, sentences, shorten, width
 
 SIZE = 1000  # in units of `width`
 
+_TITLE = re.compile(r".{0,80}[^.。!！?？:：]")
+
 
 @dataclass(frozen=True, slots=True)
 class Chunk:
@@ -41,6 +43,7 @@ def split(blocks: Iterable[Block]) -> list[Chunk]:
 def _sections(blocks: Iterable[Block]) -> Iterator[tuple[str, list[Block]]]:
     path: list[Block] = []
     section: list[Block] = []
+    opening: list[Block] = []
 
     def close(level: int) -> tuple[str, list[Block]]:
         heading = " > ".join(shorten(block.text, 200) for block in path)
@@ -51,11 +54,21 @@ def _sections(blocks: Iterable[Block]) -> Iterator[tuple[str, list[Block]]]:
     for block in blocks:
         block = replace(block, text=clean(block.text).strip("\n").rstrip(), quote=clean(block.quote))
         if block.kind == "heading":
+            # A first line or heading with nothing under it is the document's title, and no passage.
+            if (
+                len(opening) == 1
+                and block.text
+                and not block.place.startswith("slide")
+                and _TITLE.fullmatch(opening[0].text)
+                and opening[0].kind in ("text", "heading")
+            ):
+                path, section = [replace(opening[0], level=0)], []
             yield close(block.level)
             path = [above for above in [*(b for b in path if b.level < block.level), block] if above.text]
             section = []
         elif block.text:
             section.append(block)
+        opening = [*opening[:1], block] if block.text else opening
     yield close(0)
 
 

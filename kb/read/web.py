@@ -34,8 +34,12 @@ _OPTIONS = ConversionOptions(
         ".toc",
     ],
 )
-# A list item that is nothing but a link within the site: a menu, a sidebar, a table of contents.
-_MENU_ITEM = re.compile(r"(?m)^[ \t]*(?:[-*+]|\d+\.) \[(?:[^\]\\\n]|\\.)*\]\((?!<?https?:)[^\n]*\)[ \t]*$")
+# A list item that is nothing but a link to a page of the site: a menu, a sidebar, a table of contents.
+_MENU_ITEM = re.compile(
+    r"""(?mx) ^[ \t]* (?:[-*+]|\d+\.) [ ] \[ (?:[^\]\\\n]|\\.)* \]
+    \( (?!<?\w+:) (?![^\s)]*\.(?!x?html?|php|aspx?)\w{2,4}[\s)])
+    (?:[^\s()]|\(\S*?\))* (?:[ ]".*")? \) [ \t]*$"""
+)
 
 
 def read_html(path: Path) -> list[Content]:
@@ -70,5 +74,6 @@ def read_epub(path: Path) -> list[Content]:
 
 
 def _blocks(html: str) -> Iterator[Block]:
+    html = re.sub(r"(?i)(?<=\d)<sup>(?=[-−]?\d)", "^<sup>", html)  # or 10³ would read as 103
     markdown = _MENU_ITEM.sub("", convert(html, _OPTIONS).content or "")
     return (replace(block, place="") for block in markdown_blocks(markdown))  # those lines are not the file's

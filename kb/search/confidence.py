@@ -4,14 +4,15 @@ A logistic model over a few signs. `benchmarks/calibrate.py` fits its weights.
 """
 
 import math
-from functools import cache
+import re
 from typing import NamedTuple
 
-from askloop.config.language import has_chinese, packaged
+from askloop.config.language import has_chinese
+from askloop.kb.rewording import contrasts
 from askloop.kb.search.hits import Hit
 from askloop.kb.search.query import Query
 from askloop.kb.search.searcher import Ranking
-from askloop.kb.terms import terms
+from askloop.kb.terms import light_terms, terms
 from askloop.kb.text import fold, sentences
 
 RIVALS = 5
@@ -41,7 +42,19 @@ def confidence(ranking: Ranking) -> float:
     estimate = 1 / (1 + math.exp(-max(logit, -30)))
     if top.id == ranking.taught.pinned:
         return max(estimate, 0.95)
-    return min(estimate, 0.1) if misses_a_code(ranking.query, [top]) else estimate
+    if misses_a_code(ranking.query, [top]):
+        return min(estimate, 0.1)
+    return min(estimate, 0.55) if estimate > 0.55 and _names_another(ranking.query, top) else estimate
+
+
+def _names_another(query: Query, top: Hit) -> bool:
+    """Bitcoin, where the passage has PayPal; sick leave, where it has annual leave."""
+    text = f"{top.document}\n{top.text}"
+    if has_chinese(text) or query.synonyms:
+        return False
+    names = re.findall(r"(?<=[a-z] )(?:[A-Z][a-z]\w+|[B-HJ-Z])\b", query.text)
+    held = set(terms(text))
+    return any(not held.issuperset(terms(name)) for name in names) or contrasts(query.text, text)
 
 
 def misses_a_code(query: Query, hits: list[Hit]) -> bool:
@@ -60,7 +73,7 @@ def signs(ranking: Ranking) -> Signs:
     rivals = [max(score, UNRELATED) for score in [*_rivals(ranking, held), *[0.0] * RIVALS][:RIVALS]]
     score, closeness = ranking.evidence[top.id], ranking.closeness[top.id]
 
-    weights = {term: LIGHT_WEIGHT if term in _light_terms(term.isascii()) else 1 for term in wanted}
+    weights = {term: LIGHT_WEIGHT if term in light_terms() else 1 for term in wanted}
     total = sum(weights.values()) or 1
     found = max(sum(weights[term] for term in wanted if not wanted[term].isdisjoint(s)) for s in statements)
     # Words in a script that the passage does not use cannot be found in it, nor add to its lead.
@@ -74,11 +87,6 @@ def signs(ranking: Ranking) -> Signs:
         support=found / total + foreign * min(1, max(0, 2 * closeness - 0.4)),
         size=math.log(min(max(ranking.passages, 8), 2000)),  # the range that it was fitted on
     )
-
-
-@cache
-def _light_terms(english: bool) -> set[str]:
-    return set(terms(packaged("stopwords")["light"]["en" if english else "zh"]))
 
 
 def _is_foreign(term: str, query: Query, top: Hit) -> bool:

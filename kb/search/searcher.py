@@ -1,6 +1,7 @@
 """Ranks passages by meaning, keywords, exact codes and feedback. Written once, above any index."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from heapq import nlargest
 
 import numpy as np
@@ -13,6 +14,7 @@ from askloop.kb.learn.learner import Learner, Taught
 from askloop.kb.search.hits import Hit, load_hits
 from askloop.kb.search.query import Query, prepare
 from askloop.kb.search.synonyms import Synonyms
+from askloop.kb.terms import light_terms, terms
 from askloop.kb.text import fold
 from askloop.store.database import Database
 from askloop.store.state import Revisions
@@ -21,6 +23,7 @@ from askloop.store.state import Revisions
 CODE_BONUS = 0.4
 NUMBER_BONUS = 0.1
 DEFINITION_BONUS = 0.2
+HEADING_BONUS = 0.2  # for a section whose heading is the question
 EMBEDDED_ON_DEMAND = 3
 
 
@@ -84,12 +87,16 @@ class Searcher:
             closeness |= (embedded := _closeness(model, query, fresh))
             closeness |= {hit.id: min(embedded.values()) for hit in lacking[len(urgent) :]}
 
-        exact = {hit.id: _exact_match(query, hit) for hit in hits}
+        topical = frozenset(query.wanted) - light_terms() or None
+        exact = {
+            hit.id: _exact_match(query, hit) + HEADING_BONUS * (topical == _title(hit.heading))
+            for hit in hits
+        }
         evidence = {h.id: closeness[h.id] + KEYWORD_WEIGHT * bm25.get(h.id, 0) + exact[h.id] for h in hits}
         taught = recalled.teach(hits, evidence, vectors)
         _fuse(hits, closeness, bm25, options)
         for hit in hits:
-            hit.keyword += exact[hit.id] if options.mode != "vector" else 0
+            hit.keyword += exact[hit.id] if options.mode != "vector" and options.keyword_weight else 0
             hit.feedback = taught.boosts.get(hit.topic, 0)
             hit.score = hit.vector + hit.keyword + hit.feedback
             evidence[hit.id] += hit.feedback
@@ -109,6 +116,11 @@ def _closeness(model: Model, query: Query, vectors: dict[int, Vectors]) -> dict[
         return {}
     cosines: Vectors = np.array(list(vectors.values())) @ query.expanded
     return dict(zip(vectors, model.closeness(cosines).tolist(), strict=True))
+
+
+@lru_cache(maxsize=4096)
+def _title(heading: str) -> frozenset[str]:
+    return frozenset(terms(heading.rpartition(" > ")[2].lstrip("0123456789. "))) - light_terms()
 
 
 def _exact_match(query: Query, hit: Hit) -> float:

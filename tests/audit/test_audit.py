@@ -112,6 +112,7 @@ async def test_each_check_can_fail(stored, docs):
         {"question": WARRANTY, "min_length": 500},
         {"question": WARRANTY, "reference": "Penguins huddle together through the polar winter."},
         {"question": WARRANTY, "reference": "The warranty lasts 36 months from delivery."},
+        {"question": WARRANTY, "reference": "The warranty does not last 24 months from delivery."},
         {"question": WARRANTY, "decline": True},
         {"question": OFF_TOPIC + " <script>x</script>"},
         {"question": WARRANTY, "assistant": "absent"},
@@ -126,13 +127,14 @@ async def test_each_check_can_fail(stored, docs):
         "shorter than 500",
         "far from the reference",
         "lacks 36",
+        "the opposite",
         "must decline",
         "not answered",
         "no assistant",
     ]
     assert [cause in result.problems[0] for cause, result in zip(causes, report.results, strict=True)] == [
         True
-    ] * 6
+    ] * 7
     assert report.status == "failed" and report.health.near_duplicates == ["support.md and copy.md"]
     assert report.health.unreadable == ["torn.pdf: corrupt, or not a PDF"]
     assert "<script" not in (stored.home.reports / f"{report.name}.html").read_text()

@@ -37,6 +37,7 @@ async def test_the_whole_loop(platform, run):
         assert (await platform.ask("mod", "!approve 1 Set P-32 to 1.")).text in says("approved_fix", id=1)
 
         assert (await platform.next("ann")).text.endswith("Set P-32 to 1.")
+        await settled(app, 6)
         assert "Thanks" in (await platform.ask("ann", "good")).text
         assert (await platform.ask("bob", "what's the way to reset an encoder")).text == "Set P-32 to 1."
         assert [vote.good for vote in rows(app, Vote)] == [False, True]

@@ -102,3 +102,13 @@ async def test_the_events_api_needs_a_fresh_signature(slack, run):
 def test_the_manifest_asks_for_the_scopes_in_use():
     manifest = (Path(__file__).parents[2] / "docs/platforms/slack-manifest.yaml").read_text()
     assert set(re.search(r"bot: \[(.*)\]", manifest)[1].split(", ")) == SCOPES
+
+
+async def test_in_a_thread_anyone_votes_on_its_answer_and_chatter_files_nothing(slack, run):
+    async with run(slack) as app:
+        answer = await slack.ask("ann", ENCODER, group=True)
+        await slack.say("ann", "lunch at noon everyone", group=True, reply_to=answer)
+        for user, text in (("ann", "bad"), ("ann", "withdraw"), ("bob", "good")):
+            await slack.ask(user, text, group=True, reply_to=answer)
+        assert [(vote.user, vote.good) for vote in rows(app, Vote)] == [("slack:Ubob", True)]
+        assert await app.cases() == [] and len(slack.sent) == 4

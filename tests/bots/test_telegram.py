@@ -219,3 +219,19 @@ async def test_the_token_reaches_no_log(bot, run, caplog):
     async with run(bot, token=TOKEN + "x"):
         await until(lambda: "rejected telegram.token" in caplog.text)
     assert "/bot[secret]/sendMessage" in caplog.text and TOKEN not in caplog.text
+
+
+async def test_votes_that_are_not_about_the_last_answer_do_not_reach_it(bot, run):
+    async with run(bot) as app:
+        await bot.ask("ann", ENCODER)
+        old_vote = await bot.say("ann", "bad", date=int(time.time()) - 5)
+        await bot.next("ann")
+        await bot.ask("ann", WARRANTY)
+        bot.push(edited_message=old_vote | {"text": "bad: step 2", "edit_date": int(time.time())})
+        await bot.ask("ann", "x" * 4001)
+        assert "no recent answer" in (await bot.ask("ann", "bad")).text
+        await bot.ask("bob", WARRANTY, group=True)
+        await bot.say("bob", "@alice great", group=True, mention=False)
+        await settled(app, 8)
+        assert len(rows(app, Vote)) == 1
+        assert "Use it like this" in (await bot.ask("mod", "/approve 1, 4")).text

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from askloop.bots.platforms import wechat
 from askloop.bots.platforms.wechat_crypto import Envelope, sign
-from askloop.store.tables import Exchange, Incoming, Outgoing
+from askloop.store.tables import Exchange, Incoming, Outgoing, Vote
 from tests.fakes.models import Script
 from tests.fakes.wechat import ENVELOPE, TOKEN, WeChat
-from tests.helpers import ENCODER, rows, until
+from tests.helpers import ENCODER, WARRANTY, rows, until
 
 
 @pytest.fixture
@@ -110,3 +110,19 @@ async def test_an_unverified_account_gives_it_with_the_next_message(account, run
         await until(lambda: rows(app, Outgoing, status="held"))
         assert (await account.ask("ann", "？")).text.startswith("Hold SET")
         assert await app.cases() == []
+
+
+async def test_a_held_correction_takes_no_vote_until_it_is_seen_and_goes_if_undone(account, run):
+    async with run(account, app_secret=None) as app:
+        for text in (ENCODER, "bad", WARRANTY):
+            await account.ask("ann", text)
+        await app.approve(1, "bo", answer="Oops.")
+        await until(lambda: rows(app, Outgoing, status="held"))
+        await app.undo(1, "bo")
+        await app.approve(1, "bo", answer="Hold SET.")
+        await until(lambda: rows(app, Outgoing, status="held"))
+        reply = (await account.ask("ann", "bad")).text
+        assert "Hold SET." in reply and "Oops" not in reply
+        assert [case.question for case in await app.cases()] == [WARRANTY]
+        await account.ask("ann", "good")
+        assert rows(app, Exchange, id=rows(app, Vote, good=True)[0].exchange_id)[0].text == "Hold SET."

@@ -107,7 +107,9 @@ async def test_curated_answers_and_small_talk_cost_no_call_and_file_nothing(wire
     models.will("Two years.")
     case = await wired.vote((await wired.ask(WARRANTY, chat="c")).id, "ann", good=False)
     await wired.approve(case.id, "bo", answer="Three years.")
-    texts = [(await wired.ask(text, chat="c")).text for text in (WARRANTY, "Thanks!", "你好")]
+    texts = [
+        (await wired.ask(text, chat="c")).text for text in (WARRANTY, "Thanks a lot, that helped!", "你好")
+    ]
     assert texts[:2] == ["Three years.", "You're welcome."] and texts[2].startswith("你好")
     assert len(models.requests) == 1 and await wired.cases() == []
 
@@ -164,6 +166,13 @@ async def test_a_follow_up_with_no_model(app, docs):
             "what about ALM-1018?",
             "What does ALM-1018 mean on the SD-200?",
         ),
+        ("How much annual leave do I get?", "what about sick leave?", "How much sick leave do I get?"),
+        ("滤芯多久换一次", "那水箱呢？", "水箱多久换一次"),
+        (
+            "Is model B waterproof?",
+            "How long does its battery last?",
+            "How long does its battery last? (model B)",
+        ),
         ("型号A防水吗？", "那B呢？", "型号B防水吗？"),
         ("How do I reset the encoder?", "And the drive?", "How do I reset the drive?"),
         ("What does ALM-1017 mean?", "How do I clear it?", "How do I clear it? (ALM-1017)"),
@@ -199,3 +208,21 @@ async def test_diagnose_groups_looks_up_and_redacts(wired, models, tmp_path):
     ]
     assert total == 3 and "battery low" in findings[0].sources[0].text and findings[2].sources == []
     assert "hunter22" not in models.prompt(0) + repr(findings)
+
+
+async def test_diagnose_knows_other_formats_and_keeps_codes_apart(app, tmp_path):
+    lines = [
+        '{"msg": "payment declined", "level": "error"}',
+        "2025-01-01T10:00:00Z\terror\tHTTP 404 from worker 1",
+        "2025-01-01T10:00:01Z\terror\tHTTP 404 from worker 2",
+        "2025/01/01 10:00:02 [emerg] HTTP 503 from worker 1",
+        "2025-01-01 10:00:03 INFO starting\nTraceback (most recent call last):\n  File x\nKeyError: 'port'",
+    ]
+    (log := tmp_path / "a.log").write_text("\n".join(lines))
+    findings, _ = await diagnose(app.knowledge, log, app.settings.limits)
+    assert [(finding.count, finding.message[:8]) for finding in findings] == [
+        (2, "HTTP 404"),
+        (1, "payment "),
+        (1, "HTTP 503"),
+        (1, "KeyError"),
+    ]

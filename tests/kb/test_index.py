@@ -1,7 +1,9 @@
 """One contract for both indexes."""
 
 import asyncio
+import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -9,8 +11,8 @@ from askloop import Askloop
 from askloop.kb.index.base import Keywords
 from askloop.kb.terms import pairs, terms
 from askloop.store.state import revisions
-from askloop.store.tables import Vote
-from tests.helpers import ENCODER, SAMPLE, WARRANTY, configure, free_port, rows, write_jsonl
+from askloop.store.tables import Exchange, Vote
+from tests.helpers import ENCODER, SAMPLE, WARRANTY, configure, free_port, rows, until, write_jsonl
 
 
 @pytest.fixture(params=["local", "weaviate"])
@@ -114,3 +116,28 @@ async def test_reindex_moves_a_kb_to_weaviate_while_it_answers(app, home, weavia
         _, answer = await asyncio.gather(moved.knowledge.reindex(), app.ask(ENCODER))
         assert answer.text == (await moved.ask(ENCODER)).text
         await moved.knowledge.delete_kb("default")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(
+    "TEST_WEAVIATE_NODES" not in os.environ, reason="needs three Weaviate nodes: see CONTRIBUTING.md"
+)
+async def test_killing_one_of_three_nodes_loses_no_answer(tmp_path, docs):
+    urls, grpc = zip(*(node.split() for node in os.environ["TEST_WEAVIATE_NODES"].split(",")), strict=True)
+    async with Askloop(
+        configure(tmp_path / "home", weaviate={"url": urls, "grpc": grpc, "replication": 3})
+    ) as app:
+        await app.ingest([SAMPLE / "docs"])
+
+        async def keep_asking():
+            return [(await app.ask(ENCODER)).text for _ in range(60)]
+
+        asking = asyncio.gather(*(keep_asking() for _ in range(4)))
+        await until(lambda: len(rows(app, Exchange)) > 20)
+        await asyncio.to_thread(
+            subprocess.run, os.environ["TEST_WEAVIATE_KILL_FIRST"], shell=True, check=True
+        )
+        assert all("P-31" in text for texts in await asking for text in texts)
+        (docs / "a.md").write_text("The canteen opens at noon.")
+        await app.ingest([docs])
+        assert (await app.search("canteen"))[0].document == "a.md"

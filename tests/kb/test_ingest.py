@@ -146,3 +146,17 @@ async def test_a_changed_model_is_not_mixed_in_until_reindex(app, home, models, 
         await changed.knowledge.reindex()
         assert {vector.model for vector in rows(changed, Vector)} == {f"remote at {models.url}/v1"}
         assert "P-31" in (await changed.ask(ENCODER)).text and models.embedded[-1] == ENCODER
+
+
+async def test_a_renamed_folder_is_the_same_folder_until_it_is_forgotten(empty, docs):
+    for name in "abc":
+        (docs / f"{name}.md").write_text(f"About {name}.")
+    await empty.ingest([docs])
+    await empty.library.delete_document("a.md")
+    renamed = docs.rename(docs.with_name("renamed"))
+    (renamed / "b.md").write_text("About b, again.")
+    await empty.ingest([renamed])
+    assert sorted(await found(empty, "about")) == ["About b, again.", "About c."]
+    await empty.library.forget_folder(renamed, "default")
+    await empty.knowledge.sync()
+    assert await found(empty, "about") == []

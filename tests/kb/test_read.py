@@ -41,7 +41,7 @@ def test_markdown(passages):
     setup, row = passages("a.MD", text)
     assert (setup.heading, setup.place) == ("Drive > Setup", "line 8")
     assert setup.body == "See the guide (https://example.com/g): 2*3*4, __init__, <token>.\n\n" + code
-    assert (row.body, row.quote) == ("Code | Meaning\nE1 | a | b", "Code: E1\nMeaning: a | b")
+    assert row.body == "Code | Meaning\nE1 | a | b"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gbk"])
@@ -53,7 +53,7 @@ def test_text_in_the_encodings_that_people_save(passages, encoding):
 def test_pdf_passages_have_their_page_and_no_furniture(passages, tmp_path):
     contents = "Contents\n" + "\n".join(f"Chapter {n} . . . . . . . . {n}" for n in range(2, 7))
     pages = [contents, *(f"Alarm ALM-{1000 + n} means fault {'abcde'[n - 2]}." for n in range(2, 7))]
-    write_pdf(tmp_path / "a.pdf", [f"Acme manual\n{text}\nPage {n}" for n, text in enumerate(pages, 1)])
+    write_pdf(tmp_path / "a.pdf", [f"Acme manual\n{text}" for text in pages], footer="Page {} of 6")
     first, *rest = passages("a.pdf")
     assert "Chapter" not in first.body
     assert [(chunk.place, chunk.body) for chunk in rest] == [
@@ -154,9 +154,7 @@ def test_excel_cells_read_as_they_are_shown_however_long_the_sheet(passages, tmp
 )
 def test_a_sheet_of_questions_and_answers_is_one_entry_a_row(passages, content):
     entries = [chunk for chunk in passages("faq.csv", content) if chunk.quote]
-    assert [(entry.body, entry.quote) for entry in entries] == [
-        ("How long?\nTwo years, at most", "Two years, at most")
-    ]
+    assert [(entry.body, entry.quote) for entry in entries] == [("How long?\nTwo years, at most",) * 2]
 
 
 HTML = """<html><body><nav><a href="/">Home</a></nav><ul><li><a href="/pricing">Pricing</a></li></ul>
@@ -204,12 +202,61 @@ def test_a_log_is_read_in_overlapping_windows_with_traces_whole(passages):
         "ALTER USER a PASSWORD 'hunter22'",
         "using sk-ant-hunter22hunter22",
         "密码：hunter22",
+        "secretKey=hunter22",
+        "<password>hunter22</password>",
+        r'{"password":"ab\"hunter22"}',
+        'Cookie: a="b"; sid=hunter22',
+        "mysql -uroot -phunter22",
         "用户hunter22@example.com登录",
         "-----BEGIN RSA PRIVATE KEY-----\nhunter22\n-----END RSA PRIVATE KEY-----",
     ],
 )
 def test_secrets_in_logs_are_redacted(line):
     assert "hunter22" not in redact(line) and redact(line).count("\n") == line.count("\n")
+
+
+def test_ordinary_words_are_not_redacted():
+    line = "max_tokens=4096 token_count=17 bypass=true pk_customer_orders; unexpected token: '}'"
+    assert redact(line) == line
+
+
+def test_a_log_is_one_whatever_its_name_or_last_byte(passages):
+    lines = "2025-01-01 10:00:00 ERROR 登录失败 password=hunter22\n" * 5
+    for name, content in (("server_log.txt", lines), ("cut.log", (lines + "中").encode()[:-1])):
+        assert passages(name, content)[0].body.startswith(
+            "2025-01-01 10:00:00 ERROR 登录失败 password=[redacted]"
+        )
+
+
+def test_what_only_looks_like_furniture_stays(passages, tmp_path):
+    body = "\n".join(["Text."] * 8)
+    pages = [f"Error {100 + n}\n{body}\nDisconnect the power." for n in range(1, 5)]
+    write_pdf(tmp_path / "a.pdf", [*pages, "Voltage ........ 230\nSpeed ........ 6000\nWeight ........ 12"])
+    *errors, specification = passages("a.pdf")
+    assert all(f"Error {100 + n}" in c.body and "Disconnect" in c.body for n, c in enumerate(errors, 1))
+    assert specification.body == "Voltage: 230\nSpeed: 6000\nWeight: 12"
+    steps = '<ol><li><a href="/login">Log in</a> (top right)<li><a href="fw.bin">Firmware</a></ol>'
+    steps += "10<sup>3</sup>"
+    assert passages("a.html", steps)[0].body == "1. Log in (/login) (top right)\n2. Firmware (fw.bin)\n\n10^3"
+
+
+@pytest.mark.parametrize(
+    ("content", "bodies"),
+    [
+        ("Voltage,230 V\nWeight,12 kg", ["Voltage | 230 V", "Weight | 12 kg"]),
+        ("Code,Cause\nE1,Hot\n\nPart,Price\nFan,10", ["Code | Cause\nE1 | Hot", "Part | Price\nFan | 10"]),
+        ("Path,Query,Response\n/users,id,", ["Path | Query | Response\n/users | id"]),
+        ("Limit,Unit\n40°C ±5µm,x".encode("cp1252"), ["Limit | Unit\n40°C ±5µm | x"]),
+    ],
+)
+def test_tables_with_no_header_two_headers_or_names_like_an_faqs(passages, content, bodies):
+    assert [chunk.body for chunk in passages("a.csv", content)] == bodies
+
+
+def test_a_title_heads_every_passage_and_is_none_itself(passages):
+    assert [c.text for c in passages("a.md", "W3 manual\n\n# Filter\nChange it.")] == [
+        "W3 manual > Filter\nChange it."
+    ]
 
 
 def test_each_refusal_names_its_cause_and_the_worker_goes_on(tmp_path):

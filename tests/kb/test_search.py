@@ -156,3 +156,18 @@ async def test_a_reranker_takes_part_in_the_score(app):
     await app.assistants.update("default", options={"reranker": "cross-encoder/ms-marco-MiniLM-L6-v2"})
     top = (await app.ask("what voltage does the drive need")).sources[0]
     assert "Power supply" in top.location and top.rerank > 0
+
+
+async def test_a_passage_about_another_of_the_kind_is_not_given_as_sure(empty, docs):
+    (docs / "a.md").write_text("# Leave\nYou get 25 days of annual leave.\n# Paying\nYou can pay by PayPal.")
+    await empty.ingest([docs])
+    questions = [
+        "How many days of annual leave do I get?",
+        "How many days of sick leave do I get?",
+        "Can I pay by Bitcoin?",
+    ]
+    assert [(await empty.ask(question)).outcome == "answered" for question in questions] == [
+        True,
+        False,
+        False,
+    ]

@@ -190,3 +190,21 @@ async def test_one_users_data_can_be_erased_and_old_exchanges_expire(stored):
     assert "Smith" not in everything and "555-0100" not in everything
     assert [await stored.review.retention.expire(days) for days in (1, 0)] == [0, 1]
     assert [case.question for case in await stored.cases()] == [ENCODER]
+
+
+async def test_of_several_cases_about_one_curated_answer_the_last_fixed_counts(app):
+    await app.approve((await complain(app, WARRANTY)).id, "bo", answer="A")
+    early, late = await app.ask(WARRANTY), await app.ask(WARRANTY)
+    await app.approve((await app.vote(early.id, "ann", False)).id, "bo", answer="B")
+    case = await app.approve((await app.vote(late.id, "bob", False)).id, "bo", document="support.md")
+    assert "24 months" in (await app.ask(WARRANTY)).text
+    await app.undo(case.id, "bo")
+    assert (await app.ask(WARRANTY)).text == "B"
+
+
+async def test_a_line_that_is_filled_in_and_moved_is_approved(app):
+    await complain(app, ENCODER)
+    pending, approved, *_ = await app.review.files.export()
+    write_jsonl(approved, [json.loads(pending.read_text()) | {"answer": "Hold SET."}])
+    pending.write_text("")
+    assert await app.review.files.apply("bo") == 1 and (await app.ask(ENCODER)).text == "Hold SET."

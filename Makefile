@@ -29,9 +29,10 @@ lint: install
 # A strict editable install links file by file, so it is redone when the list of files changes.
 LINK := $(BIN)/pip install --config-settings editable_mode=strict
 FILES := find app audit bots config kb review store -type f ! -name '*.pyc' | sort
+LINKED := $(BIN)/python -m compileall -q build && $(FILES) > build/files
 
 install: .venv/installed
-	@$(FILES) | cmp -s - build/files || { $(LINK) -q --no-deps -e . && $(FILES) > build/files; }
+	@$(FILES) | cmp -s - build/files || { $(LINK) -q --no-deps -e . && $(LINKED); }
 
 .venv/installed: pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv
@@ -41,5 +42,5 @@ ifdef TORCH
 	$(BIN)/uv pip install --python $(BIN)/python --torch-backend $(TORCH) torch
 endif
 	$(LINK) -e '.[dev]'
-	@$(FILES) > build/files
+	@$(LINKED)
 	@touch $@

@@ -3,12 +3,10 @@
 import asyncio
 import os
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from askloop.accounts import Accounts
-from askloop.audit.auditor import Auditor
-from askloop.audit.report import Report
 from askloop.audit.stats import Stats, gather_stats
 from askloop.config.errors import AskloopError
 from askloop.config.home import Home
@@ -21,6 +19,11 @@ from askloop.review.cases import Badcase, Remedy
 from askloop.review.desk import Desk
 from askloop.review.exchanges import Answer, Asker
 from askloop.store.database import Database
+
+if TYPE_CHECKING:
+    from askloop.accounts import Accounts
+    from askloop.audit.auditor import Auditor
+    from askloop.audit.report import Report
 
 Paths = Iterable[str | os.PathLike[str]]
 
@@ -47,10 +50,22 @@ class Askloop:
         self.db = Database(self.home.data, revealed(settings.database_url))
         self.knowledge = Knowledge(self.db, self.home, settings)
         self.review = Desk(self.db, self.home, self.knowledge)
-        self.auditor = Auditor(self.db, self.home, settings, self.knowledge, self.review)
-        self.accounts = Accounts(self.db)
         self.library = self.knowledge.library
         self.assistants = self.knowledge.assistants
+
+    # These two are imported on first use, so that most commands start without them.
+
+    @cached_property
+    def auditor(self) -> "Auditor":
+        from askloop.audit.auditor import Auditor
+
+        return Auditor(self.db, self.home, self.settings, self.knowledge, self.review)
+
+    @cached_property
+    def accounts(self) -> "Accounts":
+        from askloop.accounts import Accounts
+
+        return Accounts(self.db)
 
     async def ingest(
         self, paths: Paths | str | os.PathLike[str], kb: str = "default", progress: Progress | None = None
@@ -117,7 +132,7 @@ class Askloop:
         await self.review.decisions.undo(case_id, moderator)
         return await self.review.cases.get(case_id)
 
-    async def audit(self, everything: bool = False) -> Report:
+    async def audit(self, everything: bool = False) -> "Report":
         """With `everything`, each question's full answer is checked, not only a sample's."""
         return await self.auditor.run(everything)
 

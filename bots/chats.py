@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, delete, select, update
 
 from askloop.bots.adapter import Button, Event, Message
@@ -12,11 +13,17 @@ from askloop.config.settings import Access
 from askloop.kb.text import digest
 from askloop.review.cases import Scope
 from askloop.store.database import Database
+from askloop.store.statements import replace_row
 from askloop.store.tables import Chat, Exchange, Outgoing, Turn, now
 from askloop.store.threads import threaded
 
 DIRECT_WINDOW = timedelta(hours=24)
 GROUP_WINDOW = timedelta(minutes=10)
+
+_CHAT: Any = select(Chat).filter_by(id=bindparam("chat"))
+_TURN: Any = select(Turn).filter_by(**{name: bindparam(name) for name in ("chat", "thread", "user")})
+_NEWEST_TURNS = select(Turn).order_by(col(Turn.at).desc())
+_SENT = select(Outgoing.exchange_id).order_by(col(Outgoing.id).desc())
 
 
 @dataclass
@@ -80,15 +87,9 @@ def is_open(row: Chat | None, access: Access, trusted: bool) -> bool:
 def note_answer(session: Session, platform: str, sender: str, to: Message, reply: Reply) -> None:
     """If the reply is an answer, it is now the one that this user's typed vote goes to."""
     if reply.exchange_id:
-        key: dict[str, Any] = {
-            "chat": f"{platform}:{to.chat}",
-            "thread": to.thread,
-            "user": f"{platform}:{sender}",
-        }
-        session.merge(
-            Turn(
-                **key, exchange_id=reply.exchange_id, direct=to.direct, language=reply.language, spoke_in=None
-            )
+        key = {"chat": f"{platform}:{to.chat}", "thread": to.thread, "user": f"{platform}:{sender}"}
+        replace_row(
+            session, Turn, **key, exchange_id=reply.exchange_id, direct=to.direct, language=reply.language
         )
 
 
@@ -101,8 +102,8 @@ class Chats:
         chat, key = f"{platform}:{event.chat}", event_key(platform, event)
         moderator = event.sender in access.moderators and not (event.anonymous or event.barred)
         with self._db.read() as session:
-            row = session.get(Chat, chat)
-            turn = session.get(Turn, (chat, event.thread, f"{platform}:{event.sender}"))
+            where = {"chat": chat, "thread": event.thread, "user": f"{platform}:{event.sender}"}
+            row, turn = (session.exec(query, params=where).first() for query in (_CHAT, _TURN))
             private = (moderator and event.direct) or bool(
                 access.review_chat and current_id(session, platform, access.review_chat) == event.chat
             )
@@ -162,19 +163,19 @@ class Chats:
 def _vote_target(session: Session, platform: str, event: Event, turn: Turn | None) -> int | None:
     if event.ref:
         return session.exec(select(Exchange.id).filter_by(event=event.ref)).first()
-    turns = select(Turn).filter_by(chat=f"{platform}:{event.chat}").order_by(col(Turn.at).desc())
-    # To write in a thread is to reply to its latest answer, or to one's own.
-    if event.follows and (latest := turn or session.exec(turns.filter_by(thread=event.thread)).first()):
-        return latest.exchange_id
-    sent = select(Outgoing.exchange_id).filter_by(
-        platform=platform, chat=event.chat, message_id=event.reply_to
-    )
-    if event.reply_to and (replied := session.exec(sent.order_by(col(Outgoing.id).desc())).first()):
-        return replied
+    chat = f"{platform}:{event.chat}"
+    if event.follows:  # to write in a thread is to reply to one's own answer there, or else to its latest
+        turn = turn or session.exec(_NEWEST_TURNS.filter_by(chat=chat, thread=event.thread)).first()
+        if turn:
+            return turn.exchange_id
+    if event.reply_to:
+        sent = _SENT.filter_by(platform=platform, chat=event.chat, message_id=event.reply_to)
+        if replied := session.exec(sent).first():
+            return replied
     if (
         event.addressed and event.thread == event.id
     ):  # it opens a thread, so it can mean only an answer elsewhere
-        turn = session.exec(turns.filter_by(user=f"{platform}:{event.sender}")).first()
+        turn = session.exec(_NEWEST_TURNS.filter_by(chat=chat, user=f"{platform}:{event.sender}")).first()
     return turn.exchange_id if turn and _is_about(turn, event, event_key(platform, event)) else None
 
 

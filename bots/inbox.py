@@ -4,11 +4,10 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from sqlalchemy import func
+from sqlalchemy import bindparam, func
 from sqlalchemy.exc import OperationalError
 from sqlmodel import col, select, update
 
@@ -21,12 +20,17 @@ from askloop.bots.preview import Preview
 from askloop.config.language import detect, say
 from askloop.kb.text import clean, digest
 from askloop.store.database import Database
+from askloop.store.statements import insert_row
 from askloop.store.tables import Incoming, now
 from askloop.store.threads import threaded
 
 log = logging.getLogger(__name__)
 
 AT_ONCE = 32  # lanes in one process. Those beyond wait their turn, or go to another replica.
+
+# Built once, like the other statements that every question runs.
+_FIRST = select(Incoming).filter_by(lane=bindparam("lane"), done=False).order_by(col(Incoming.id)).limit(1)
+_DONE = update(Incoming).filter_by(id=bindparam("row"), done=False).values(done=True, event={})
 
 
 class Inbox:
@@ -101,10 +105,9 @@ class Inbox:
     def _store(self, event: Event, lane: str) -> float:
         key = event_key(self.platform, event)
         with self._db.write() as session:
-            if first := session.exec(select(Incoming.at).filter_by(key=key)).first():
-                return (now() - first).total_seconds()
-            session.add(Incoming(key=key, platform=self.platform, lane=lane, event=asdict(event)))
-            return 0
+            if insert_row(session, Incoming, key=key, platform=self.platform, lane=lane, event=vars(event)):
+                return 0
+            return (now() - session.exec(select(Incoming.at).filter_by(key=key)).one()).total_seconds()
 
     @threaded
     def _waiting_lanes(self) -> list[str]:
@@ -115,9 +118,7 @@ class Inbox:
     @threaded
     def _first(self, lane: str) -> Incoming | None:
         with self._db.read() as session:
-            return session.exec(
-                select(Incoming).filter_by(lane=lane, done=False).order_by(col(Incoming.id)).limit(1)
-            ).first()
+            return session.exec(_FIRST, params={"lane": lane}).first()
 
     @threaded
     def _is_done(self, key: str) -> bool:
@@ -136,9 +137,7 @@ class Inbox:
         abilities = self.adapter.abilities
         due_in = abilities.passive_seconds - (now() - row.at).total_seconds()
         with self._db.write() as session:
-            if not session.exec(
-                update(Incoming).filter_by(id=row.id, done=False).values(done=True, event={})
-            ).rowcount:
+            if not session.connection().execute(_DONE, {"row": row.id}).rowcount:
                 return  # another replica took it while our lock was lost
             if abilities.may_hold:
                 self.outbox.release(session, event.chat, event.context, due_in)

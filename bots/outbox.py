@@ -5,10 +5,11 @@ import logging
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, select, update
 
 from askloop.bots.adapter import Adapter, Button, Hold, Message, Moved, Rate, Undeliverable, cause_of
@@ -16,6 +17,7 @@ from askloop.bots.chats import Chats, Reply, note_answer
 from askloop.bots.lanes import Lanes
 from askloop.bots.markup import Span, split
 from askloop.store.database import Database
+from askloop.store.statements import insert_row
 from askloop.store.tables import Exchange, Outgoing, now
 from askloop.store.threads import threaded
 
@@ -24,6 +26,13 @@ log = logging.getLogger(__name__)
 GIVE_UP_AFTER = timedelta(hours=24)
 LONGEST_PAUSE = 60  # seconds
 MARGIN = 1.05  # the platform's clock is not ours
+
+_OF_CHAT = (
+    select(Outgoing)
+    .filter_by(platform=bindparam("platform"), chat=bindparam("chat"))
+    .order_by(col(Outgoing.id))
+)
+_FIRST = _OF_CHAT.filter_by(status="waiting").limit(1)
 
 
 class Throttle:
@@ -93,17 +102,22 @@ class Outbox:
             )
 
     def add(self, session: Session, reply: Reply, to: Message, due_in: float = 0, push: bool = False) -> None:
-        held = push and not self._adapter.abilities.pushes
+        status = "held" if push and not self._adapter.abilities.pushes else "waiting"
+        row = {
+            "platform": self._platform,
+            "chat": to.chat,
+            "status": status,
+            "due": now() + timedelta(seconds=due_in),
+        }
         for message in self.parts(reply, to):
-            row = Outgoing(
-                platform=self._platform,
-                chat=to.chat,
-                message=asdict(message),
+            insert_row(
+                session,
+                Outgoing,
+                **row,
+                message=vars(message),
                 exchange_id=reply.exchange_id,
                 corrects=reply.corrects,
             )
-            row.status, row.due = "held" if held else "waiting", now() + timedelta(seconds=due_in)
-            session.add(row)
 
     def release(self, session: Session, chat: str, context: dict[str, Any], due_in: float) -> None:
         """The chat has written, so what was held for it can go."""
@@ -151,8 +165,7 @@ class Outbox:
     @threaded
     def _first(self, chat: str) -> Outgoing | None:
         with self._db.read() as session:
-            waiting = select(Outgoing).filter_by(platform=self._platform, chat=chat, status="waiting")
-            return session.exec(waiting.order_by(col(Outgoing.id)).limit(1)).first()
+            return session.exec(_FIRST, params={"platform": self._platform, "chat": chat}).first()
 
     @threaded
     def _update(self, *conditions: Any, **values: Any) -> None:

@@ -1,9 +1,10 @@
 """Asks a question on someone's behalf, keeps the exchange, and files it if it went badly."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
+from sqlalchemy import bindparam
 from sqlmodel import Session, col, select
 
 from askloop.config.errors import NotFound
@@ -18,11 +19,21 @@ from askloop.kb.search.hits import Hit
 from askloop.kb.text import digest
 from askloop.review.filing import Filing
 from askloop.store.database import Database
+from askloop.store.statements import insert_row
 from askloop.store.tables import Exchange, Vote, now
 from askloop.store.threads import threaded
 
 REMEMBERED = timedelta(hours=2)
 FILED = ("empty", "failure", "warning")
+
+_HISTORY = (
+    select(Exchange.resolved, Exchange.body)
+    .filter_by(**{name: bindparam(name) for name in ("user", "chat", "thread", "assistant_id")})
+    .where(col(Exchange.at) > bindparam("since"), Exchange.outcome != "smalltalk")
+    .order_by(col(Exchange.at).desc())
+    .limit(bindparam("most"))
+)
+_OF_EVENT = select(Exchange).filter_by(event=bindparam("event"))
 
 
 @dataclass
@@ -119,9 +130,7 @@ class Exchanges:
     @threaded
     def keep(self, draft: Draft, asker: Asker) -> Answer:
         with self._db.write() as session:
-            if asker.event and (
-                earlier := session.exec(select(Exchange).filter_by(event=asker.event)).first()
-            ):
+            if asker.event and (earlier := session.exec(_OF_EVENT, params={"event": asker.event}).first()):
                 return Answer.of(earlier)
             exchange = record(session, draft, asker)
             if draft.found and draft.outcome in FILED:
@@ -156,29 +165,24 @@ class Exchanges:
             assistant = self._knowledge.assistants.find(assistant)
         if not asker.chat or not assistant.options.history:
             return assistant, []
-        query = (
-            select(Exchange.resolved, Exchange.body)
-            .filter_by(user=asker.user, chat=asker.chat, thread=asker.thread, assistant_id=assistant.id)
-            .where(Exchange.at > now() - REMEMBERED, Exchange.outcome != "smalltalk")
-            .order_by(col(Exchange.at).desc())
-            .limit(assistant.options.history)
-        )
-        with self._db.read() as session:
-            return assistant, [(question, answer) for question, answer in session.exec(query)][::-1]
+        where = vars(asker) | {
+            "assistant_id": assistant.id,
+            "since": now() - REMEMBERED,
+            "most": assistant.options.history,
+        }
+        with self._db.engine.connect() as connection:
+            return assistant, [
+                (question, answer) for question, answer in connection.execute(_HISTORY, where)
+            ][::-1]
 
 
 def record(session: Session, draft: Draft, asker: Asker, traffic: bool = True) -> Exchange:
     fields = ["question", "resolved", "language", "assistant_id", "text", "body", "outcome", "confidence"]
     fields += ["curated_in", "steps", "tokens_in", "tokens_out", "seconds"]
-    exchange = Exchange(
-        **asdict(asker),
-        **{name: getattr(draft, name) for name in fields},
-        sources=[{name: getattr(hit, name) for name in Hit.__slots__} for hit in draft.sources],
-        aided=bool(draft.found and draft.found.aided),
-        traffic=traffic,
-    )
-    session.add(exchange)
-    session.flush()
+    values = vars(asker) | {name: getattr(draft, name) for name in fields}
+    values["sources"] = [{name: getattr(hit, name) for name in Hit.__slots__} for hit in draft.sources]
+    values |= {"aided": bool(draft.found and draft.found.aided), "traffic": traffic, "at": now()}
+    exchange = Exchange(id=insert_row(session, Exchange, **values), **values)
     if draft.found:  # kept, so that a vote or a fix needs no model
         ranking = draft.found.ranking
         stored.save(

@@ -57,7 +57,7 @@ class Votes:
             if report:
                 report.reason = reason
                 return report.case_id
-            return self._filing.file(session, exchange, "vote", user, model, reason).id
+            return self._filing.file(session, exchange, "vote", user, model, reason)
 
     @threaded
     def of(self, exchange_id: int, user: str) -> bool | None:

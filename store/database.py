@@ -1,6 +1,5 @@
 """The engine and its transactions, on SQLite or PostgreSQL."""
 
-import json
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from pydantic_core import from_json, to_json
 from sqlalchemy import URL, Engine, event, inspect, make_url
 from sqlalchemy.exc import ArgumentError, DatabaseError
 from sqlmodel import Session, create_engine
@@ -86,7 +86,8 @@ class Database:
 def _engine(address: str | URL) -> Engine:
     create = partial(
         create_engine,
-        json_serializer=partial(json.dumps, ensure_ascii=False),
+        json_serializer=lambda value: to_json(value).decode(),
+        json_deserializer=from_json,
         hide_parameters=True,
         pool_size=10,
         max_overflow=-1,

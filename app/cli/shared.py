@@ -1,6 +1,7 @@
 """What every command shares: opening the home, output, progress and errors."""
 
 import asyncio
+import gc
 import getpass
 import inspect
 import logging
@@ -67,12 +68,15 @@ def command(parent: typer.Typer, name: str | None = None, failure: int = 1) -> C
 def run_in_home(
     context: typer.Context, work: Callable[["Askloop"], Awaitable[None]], failure: int = 1
 ) -> None:
+    gc.disable()  # importing makes no garbage, and looking for it would take a fifth of the start-up
     from sqlalchemy.exc import OperationalError
 
     from askloop.config.errors import AskloopError
     from askloop.config.secrets import Redactor, secrets_in
     from askloop.core import Askloop
 
+    gc.freeze()
+    gc.enable()
     redactor = Redactor()
     handler = logging.StreamHandler()
     handler.addFilter(redactor)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sqlalchemy import text
+from sqlalchemy import bindparam, text
 from sqlmodel import Session, col, select
 
 from askloop.kb.catalog import batches
@@ -13,6 +13,8 @@ from askloop.store.database import Database
 from askloop.store.tables import Vector
 
 _INSERT = text("INSERT INTO vector VALUES (:model, :role, :digest, :data) ON CONFLICT DO NOTHING")
+_SELECT = select(Vector.digest, Vector.data).filter_by(model=bindparam("model"), role=bindparam("role"))
+_SELECT = _SELECT.where(col(Vector.digest).in_(bindparam("digests")))
 
 
 def unpack(data: Sequence[bytes]) -> Vectors:
@@ -28,10 +30,8 @@ def save(session: Session, model: str, role: str, digests: Sequence[str], vector
 
 
 def load(session: Session, model: str, role: str, digests: Sequence[str]) -> dict[str, bytes]:
-    query = select(Vector.digest, Vector.data).filter_by(model=model, role=role)
-    return dict(
-        row for batch in batches(digests) for row in session.exec(query.where(col(Vector.digest).in_(batch)))
-    )
+    keys = ({"model": model, "role": role, "digests": batch} for batch in batches(digests))
+    return {row.digest: row.data for key in keys for row in session.connection().execute(_SELECT, key)}
 
 
 def question_vectors(db: Database, model: Model, questions: Sequence[str]) -> Vectors:

@@ -62,10 +62,10 @@ class Matrix:
         if not self._ids:
             return []
         if len(self) <= max(SCANNED_WHOLE, 4 * limit):
-            rows = _smallest(-(self._vectors[: len(self)] @ vector), limit)
+            rows = _smallest(-np.vecdot(self._vectors[: len(self)], vector), limit)
         else:
             shortlist = self._shortlist(vector, max(SHORTLIST, 4 * limit))
-            rows = shortlist[_smallest(-(self._vectors[shortlist] @ vector), limit)]
+            rows = shortlist[_smallest(-np.vecdot(self._vectors[shortlist], vector), limit)]
         return [self._ids[row] for row in rows.tolist()]
 
     def _shortlist(self, vector: Vectors, size: int) -> NDArray[np.intp]:

@@ -112,7 +112,11 @@ def _rivals(ranking: Ranking, held: set[str]) -> list[float]:
 def _says_the_same(hit: Hit, held: set[str], ranking: Ranking) -> bool:
     """As the top hit, in another document: the same manual in another edition or format."""
     top = ranking.hits[0]
-    if hit.document_id == top.document_id or abs(ranking.closeness[hit.id] - ranking.closeness[top.id]) > 0.1:
+    if (
+        hit.document_id == top.document_id
+        or max(abs(scores[hit.id] - scores[top.id]) for scores in (ranking.closeness, ranking.evidence))
+        > 0.08
+    ):
         return False  # which spares reading it
     own = set(terms(hit.text))
     return len(own & held) > 0.8 * max(min(len(own), len(held)), 0.5 * max(len(own), len(held)))

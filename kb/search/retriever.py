@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from askloop.kb.assistants import Assistant, Assistants
+from askloop.kb.search.blas import OneThread
 from askloop.kb.search.confidence import confidence
 from askloop.kb.search.curated import Curated, Match
 from askloop.kb.search.hits import Hit
@@ -38,6 +39,7 @@ class Retriever:
         self._searcher = searcher
         self._rerankers = rerankers
         self._curated = Curated(db)
+        self._one_thread = OneThread()
 
     @threaded
     def search(self, question: str, assistant: str | int | Assistant, limit: int) -> Ranking:
@@ -58,7 +60,8 @@ class Retriever:
         state = revisions(self._db)
         if not isinstance(assistant, Assistant):
             assistant = self._assistants.find(assistant, state.assistants)
-        ranking = self._searcher.rank(question, assistant, state, max(limit, assistant.options.passages))
+        with self._one_thread:
+            ranking = self._searcher.rank(question, assistant, state, max(limit, assistant.options.passages))
         if assistant.options.reranker and len(ranking.hits) > 1 and not ranking.taught.pinned:
             self._rerankers.rerank(assistant.options.reranker, ranking)
         return assistant, state, ranking

@@ -7,6 +7,7 @@ learn     top-1 on unseen questions after up to 900 votes, a tenth of them wrong
           each bad answer at the right document
 votes     the same, with no moderator
 harm      as learn, with feedback on half the documents and the test on the others
+rerank    top-1 without a reranker, and with one on the unsure questions only
 abstain   with half the documents left out: precision of the answers given, and their share of those found
 """
 
@@ -16,9 +17,10 @@ import math
 import os
 import random
 import tempfile
+import time
 from contextlib import asynccontextmanager
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 
 from sets import is_right, load, write_corpus
 
@@ -27,6 +29,7 @@ from askloop.audit.plot import plot
 
 VOTES, TESTS, USERS, NOISE = 900, 1000, 300, 0.1
 CURVE = [0, 75, 150, 225, 300, 375, 450]  # votes
+RERANKER = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 
 
 @asynccontextmanager
@@ -62,6 +65,24 @@ async def abstain(app, questions):
     return {"precision": sum(found) / sum(answer.answered for answer, _ in answers), "coverage": mean(found)}
 
 
+async def rerank(app, questions):
+    await app.assistants.create("reranking", ["default"])
+    await app.assistants.update("reranking", options={"reranker": RERANKER})
+    await app.search(questions[0]["text"], 1, "reranking")  # loads it
+    before, after, seconds = [], [], []
+    for question in questions:
+        found = await app.knowledge.retriever.find(question["text"], "default")
+        hits = found.ranking.hits
+        before.append(is_right(hits, question))
+        if found.confidence < found.assistant.options.unsure_below:
+            started = time.perf_counter()
+            hits = await app.search(question["text"], 1, "reranking")
+            seconds.append(time.perf_counter() - started)
+        after.append(is_right(hits, question))
+    unsure = len(seconds) / len(questions)
+    return {"before": mean(before), "after": mean(after), "unsure": unsure, "seconds": median(seconds)}
+
+
 async def learn(app, taught, tested, rng, moderated, curve):
     result = {}
     for number, question in enumerate(taught):
@@ -87,8 +108,8 @@ async def measure(arguments, folder, seed):
     half = {document["id"] for document in rng.sample(documents, len(documents) // 2)}
     kept = [document for document in documents if kind != "abstain" or document["id"] in half]
     async with opened(kept, dict(option.split("=") for option in arguments.option)) as app:
-        if kind in ("cold", "abstain"):
-            return await (cold if kind == "cold" else abstain)(app, questions[: arguments.tests])
+        if untaught := {"cold": cold, "abstain": abstain, "rerank": rerank}.get(kind):
+            return await untaught(app, questions[: arguments.tests])
         cut = min(VOTES, len(questions) // 2)
         taught, tested = questions[:cut], questions[cut:]
         if kind == "harm":
@@ -117,7 +138,7 @@ async def main(arguments):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("measure", choices=["cold", "learn", "votes", "harm", "abstain"])
+    parser.add_argument("measure", choices=["cold", "learn", "votes", "harm", "rerank", "abstain"])
     parser.add_argument("sets", nargs="+", type=Path)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--split", help="use only the questions of this split")

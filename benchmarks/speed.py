@@ -41,11 +41,14 @@ from tests.helpers import configure, free_port, is_ready, spawn, until
 
 LARGEST_FOR_PEERS = 20_000  # beyond it, they take seconds for each search
 VOTES = 100_000
+PAUSE = 0.05  # seconds between chat messages, to stay inside the platforms' rate limits
 
 
-async def median_ms(work, questions):
+async def median_ms(work, questions, pause=0):
     times = []
     for question in questions:
+        if pause:
+            await asyncio.sleep(pause)
         started = time.perf_counter()
         await work(question)
         times.append(time.perf_counter() - started)
@@ -77,6 +80,7 @@ async def in_python(home, fresh):
     async with Askloop(home) as app:
         await app.settle()
         yield "Python search, ms", await median_ms(app.search, fresh(200))
+        yield "Python search after a pause, ms", await median_ms(app.search, fresh(40), PAUSE)
         yield "Python ask, stored, ms", await median_ms(app.ask, fresh(100))
 
         async def chat(name, questions):
@@ -174,7 +178,7 @@ async def served(home, fresh):
         for platform in platforms:
             platform.port, times = port, []
             for question in fresh(25):
-                await asyncio.sleep(0.05)  # inside the platform's rate limit
+                await asyncio.sleep(PAUSE)
                 started = time.perf_counter()
                 await platform.say(user := next(users), question)
                 times.append((await platform.next(user)).at - started)
@@ -231,7 +235,7 @@ if __name__ == "__main__":
     parser.add_argument("set", type=Path)
     parser.add_argument("paths", nargs="*", type=Path)
     parser.add_argument(
-        "--questions", nargs="*", type=Path, default=[], help="more sets: it takes 1,200 questions"
+        "--questions", nargs="*", type=Path, default=[], help="more sets: it takes 1,300 questions"
     )
     parser.add_argument("--sizes", nargs="+", type=int, default=[1500, 20_000, 200_000])
     parser.add_argument(

@@ -92,6 +92,9 @@ class Cluster:
             "GO_PROFILING_DISABLE": "true",
             "ENABLE_MODULES": "",
             "LOG_LEVEL": "error",
+            # Else it refuses to start on a machine that has no private address.
+            "CLUSTER_ADVERTISE_ADDR": "127.0.0.1",
+            "CLUSTER_BIND_ADDR": "127.0.0.1",
         }
         options = EmbeddedOptions(str(self._folder / "weaviate"), additional_env_vars=quiet)
         client = weaviate.WeaviateClient(

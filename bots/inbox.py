@@ -30,6 +30,7 @@ AT_ONCE = 32  # lanes in one process. Those beyond wait their turn, or go to ano
 
 # Built once, like the other statements that every question runs.
 _FIRST = select(Incoming).filter_by(lane=bindparam("lane"), done=False).order_by(col(Incoming.id)).limit(1)
+_IS_DONE = select(Incoming.done).filter_by(key=bindparam("key"))
 _DONE = update(Incoming).filter_by(id=bindparam("row"), done=False).values(done=True, event={})
 
 
@@ -77,7 +78,8 @@ class Inbox:
                 await self._handle_all(lane)
 
     async def _handle_all(self, lane: str) -> None:
-        while row := await self._first(lane):
+        row = await self._first(lane)
+        while row:
             shown = row.event.pop("preview", "")
             event = Event(**row.event)
             to = Message(event.chat, [], event.thread, event.direct, preview=shown, context=event.context)
@@ -96,8 +98,9 @@ class Inbox:
                 )
             finally:
                 await preview.stop()
-            await self._finish(row, event, reply, to)
-            self.outbox.lanes.wake(event.chat)
+            row = await self._finish(row, event, reply, to)
+            if not self.adapter.abilities.passive_seconds:  # else it is collected, or falls due later
+                self.outbox.lanes.wake(event.chat)
             self._handled.set()
             self._handled = asyncio.Event()
 
@@ -122,8 +125,8 @@ class Inbox:
 
     @threaded
     def _is_done(self, key: str) -> bool:
-        with self._db.read() as session:
-            return bool(session.exec(select(Incoming.done).filter_by(key=key)).first())
+        with self._db.engine.connect() as connection:
+            return bool(connection.scalar(_IS_DONE, {"key": key}))
 
     @threaded
     def _note_preview(self, row: Incoming, shown: str) -> None:
@@ -132,15 +135,19 @@ class Inbox:
             session.exec(update(Incoming).filter_by(id=row.id).values(event=row.event | {"preview": shown}))
 
     @threaded
-    def _finish(self, row: Incoming, event: Event, reply: Reply | None, to: Message) -> None:
-        """One transaction stores the reply and marks the event done: a crash leaves both or neither."""
+    def _finish(self, row: Incoming, event: Event, reply: Reply | None, to: Message) -> Incoming | None:
+        """One transaction stores the reply and marks the event done: a crash leaves both or neither.
+
+        Returns the lane's next event.
+        """
         abilities = self.adapter.abilities
         due_in = abilities.passive_seconds - (now() - row.at).total_seconds()
         with self._db.write() as session:
             if not session.connection().execute(_DONE, {"row": row.id}).rowcount:
-                return  # another replica took it while our lock was lost
+                return None  # another replica took it while our lock was lost
             if abilities.may_hold:
                 self.outbox.release(session, event.chat, event.context, due_in)
             if reply:
                 self.outbox.add(session, reply, to, due_in)
                 note_answer(session, self.platform, event.sender, to, reply)
+            return session.exec(_FIRST, params={"lane": row.lane}).first()

@@ -33,6 +33,9 @@ _OF_CHAT = (
     .order_by(col(Outgoing.id))
 )
 _FIRST = _OF_CHAT.filter_by(status="waiting").limit(1)
+_HELD = _OF_CHAT.filter_by(status="held")
+_UNSENT = _OF_CHAT.where(col(Outgoing.status).in_(["waiting", "held"]))
+_COLLECTED = _OF_CHAT.filter_by(collected_by=bindparam("key"))
 
 
 class Throttle:
@@ -121,22 +124,16 @@ class Outbox:
 
     def release(self, session: Session, chat: str, context: dict[str, Any], due_in: float) -> None:
         """The chat has written, so what was held for it can go."""
-        for row in session.exec(
-            select(Outgoing).filter_by(platform=self._platform, chat=chat, status="held")
-        ):
-            row.status, row.message, row.due = (
-                "waiting",
-                row.message | {"context": context},
-                now() + timedelta(seconds=due_in),
-            )
+        for row in session.exec(_HELD, params={"platform": self._platform, "chat": chat}):
+            row.status, row.due = "waiting", now() + timedelta(seconds=due_in)
+            row.message = row.message | {"context": context}
 
     @threaded
     def collect(self, chat: str, key: str) -> Message:
         """As many of the chat's messages as fit in one. Asked again for the same event, it gives the same."""
         with self._db.write() as session:
-            own = select(Outgoing).filter_by(platform=self._platform, chat=chat).order_by(col(Outgoing.id))
-            taken = list(session.exec(own.filter_by(collected_by=key)))
-            left = list(session.exec(own.where(col(Outgoing.status).in_(["waiting", "held"]))))
+            where = {"platform": self._platform, "chat": chat, "key": key}
+            taken, left = (list(session.exec(query, params=where)) for query in (_COLLECTED, _UNSENT))
             if not taken:
                 while (
                     left and self._adapter.size(_joined([*taken, left[0]])) <= self._adapter.abilities.limit

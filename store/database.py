@@ -90,6 +90,7 @@ def _engine(address: str | URL) -> Engine:
         json_deserializer=from_json,
         hide_parameters=True,
         pool_size=10,
+        pool_use_lifo=True,  # SQLite drops a connection's page cache when another one writes
         max_overflow=-1,
     )
     try:

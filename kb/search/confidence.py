@@ -1,6 +1,6 @@
 """An estimate, from 0 to 1, that the top passage answers the question.
 
-A logistic model over a few signs. `benchmarks/calibrate.py` fits its weights.
+A logistic model over a few signs. Its weights start from the fit of `benchmarks/calibrate.py`.
 """
 
 import math

@@ -13,6 +13,7 @@ HEADER_WITHIN = 20  # rows
 _QUESTION = re.compile(
     r"(?:user|customer|similar|other|alternative)?questions?|faq|(?:常见|标准|相似|用户)?(?:问题|问法)|提问"
 )
+_NUMBER = re.compile(r"[-−]?\d+\.?|0[xX][\da-fA-F]+")
 _PERHAPS_QUESTION = ("q", "query", "问")
 _ANSWER = re.compile(r"a|answers?|reply|response|sectioncontent|(?:标准|参考)?答案?|回答|解答|回复|分段内容")
 
@@ -84,7 +85,9 @@ def _entries(rows: list[Row]) -> Iterator[Block]:
 
 
 def _is_data(first: list[str], second: list[str]) -> bool:
-    """Whether the first row starts with a code like the second's, or is a name and a number."""
+    """Whether the first row starts with a code or a number like the second's, or is a name and a number."""
+    if all(_NUMBER.fullmatch(cells[0]) for cells in (first, second)):
+        return True
     shapes = {re.sub(r"\d", "0", cells[0]) for cells in (first, second)}
     return (len(shapes) == 1 and "00" in min(shapes)) or (len(first) == 2 and first[1][:1].isdigit())
 

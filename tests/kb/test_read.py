@@ -177,6 +177,15 @@ def test_html_and_epub(passages):
     assert [chunk.text for chunk in passages("a.epub", book.getvalue())] == expected
 
 
+@pytest.mark.parametrize("codes", [("0", "-3"), ("0x0A", "0xFF"), ("E-101", "E-102")])
+def test_a_table_of_codes_with_no_header_does_not_take_its_first_row_for_one(passages, codes):
+    rows = [[codes[0], "OK", "All is well."], [codes[1], "JAM", "The tray is stuck."]]
+    html = "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in rows)
+    assert [chunk.text for chunk in passages("a.html", f"<table>{html}</table>")] == list(
+        map(" | ".join, rows)
+    )
+
+
 def test_a_log_is_read_in_overlapping_windows_with_traces_whole(passages):
     lines = [f"2025-01-01 10:00:{n:02} INFO request {n} served for ann@example.com" for n in range(40)]
     trace = [

@@ -3,10 +3,8 @@
 import asyncio
 import html
 import logging
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import aiohttp
 from slack_bolt import BoltResponse
@@ -30,14 +28,13 @@ from askloop.bots.adapter import (
     Undeliverable,
 )
 from askloop.bots.markup import Span, plain
+from askloop.bots.platforms.slack_payloads import Json, content_of, event_of
 from askloop.config import settings
 from askloop.config.errors import AskloopError
 from askloop.config.settings import revealed
-from askloop.kb.read.blocks import linked
 
 log = logging.getLogger(__name__)
 
-Json = dict[str, Any]
 
 SCOPES = {
     "app_mentions:read",
@@ -48,7 +45,6 @@ SCOPES = {
     "im:history",
     "reactions:read",
 }
-REACTIONS = {"+1": "good", "thumbsup": "good", "-1": "bad", "thumbsdown": "bad"}
 BAD_TOKEN = (
     "invalid_auth",
     "not_authed",
@@ -59,8 +55,6 @@ BAD_TOKEN = (
 )
 PASSING = ("internal_error", "fatal_error", "service_unavailable", "request_timeout")
 MOST_SPANS = 40
-
-_URL = re.compile(r"(https?://[!#-;=?-~]*[\w/=])", re.ASCII)
 
 
 class Slack(Adapter[settings.Slack]):
@@ -141,14 +135,14 @@ class Slack(Adapter[settings.Slack]):
                 if not message.quiet:
                     return await self.preview(message)
                 await self._client.chat_postEphemeral(
-                    user=message.context["user"], thread_ts=message.thread or None, **_content(message)
+                    user=message.context["user"], thread_ts=message.thread or None, **content_of(message)
                 )
             except SlackApiError as refusal:
                 # A slash command also works where the bot is no member.
                 url = message.context.get("response_url")
                 if not url or _error(refusal) not in ("not_in_channel", "channel_not_found"):
                     raise
-                sent = await AsyncWebhookClient(url, logger=self._log).send_dict(_content(message))
+                sent = await AsyncWebhookClient(url, logger=self._log).send_dict(content_of(message))
                 if sent.status_code != 200:
                     raise (Retry if sent.status_code >= 429 else Undeliverable)(
                         f"status {sent.status_code}"
@@ -159,7 +153,7 @@ class Slack(Adapter[settings.Slack]):
         """By edits: Slack's own streams can only append, so half an answer could not be taken back."""
         if message.preview:
             try:
-                await self._client.chat_update(ts=message.preview, **_content(message))
+                await self._client.chat_update(ts=message.preview, **content_of(message))
                 return message.preview
             except SlackApiError as refusal:
                 if _error(refusal) != "message_not_found":
@@ -169,7 +163,7 @@ class Slack(Adapter[settings.Slack]):
             mrkdwn=False,
             unfurl_links=False,
             unfurl_media=False,
-            **_content(message),
+            **content_of(message),
         )
         return str(sent["ts"])
 
@@ -194,16 +188,7 @@ class Slack(Adapter[settings.Slack]):
 
     async def _take(self, body: Json) -> BoltResponse:
         assert self._identity
-        payload = body.get("event") or {}
-        if "command" in body:
-            event: Event | None = _slash(body)
-        elif body.get("type") == "block_actions":
-            event = _button(body)
-        elif payload.get("type") in ("reaction_added", "reaction_removed"):
-            event = _reaction(payload)
-        else:
-            event = _message(payload, self._identity.bot_user_id or "")
-        if event:
+        if event := event_of(body, self._identity.bot_user_id or ""):
             event.barred = not self.settings.outsiders and self._is_outsider(body, event)
             await self.host.receive(event)
         return BoltResponse(status=200, body="")
@@ -216,132 +201,6 @@ class Slack(Adapter[settings.Slack]):
             return team not in (self._identity.team_id, self._identity.enterprise_id)
         # A reaction names no team, so in a shared channel it could be anyone's.
         return bool(body.get("is_ext_shared_channel")) and event.sender not in self.settings.moderators
-
-
-def _message(payload: Json, me: str) -> Event | None:
-    """A mention arrives twice, as `message` and `app_mention`. Both give the same event."""
-    kinds, subtypes = ("message", "app_mention"), (None, "thread_broadcast", "file_share")
-    if (
-        payload.get("type") not in kinds
-        or payload.get("subtype") not in subtypes
-        or "bot_id" in payload
-        or "user" not in payload
-    ):
-        return None
-    text, mentions = re.subn(rf"<@{me}(?:\|[^>]*)?>[,:]?", "", payload.get("text") or "")
-    direct = payload.get("channel_type") == "im"
-    return Event(
-        payload["ts"],
-        payload["channel"],
-        payload["user"],
-        _unescaped(text),
-        "media" if payload.get("files") and not text.strip() else "message",
-        direct,
-        addressed=bool(mentions),
-        follows="thread_ts" in payload and "<@" not in text,
-        thread=payload.get("thread_ts") or ("" if direct else payload["ts"]),
-        reply_to=payload.get("thread_ts", ""),
-        at=float(payload["ts"]),
-    )
-
-
-def _reaction(payload: Json) -> Event | None:
-    verdict, item = REACTIONS.get(payload["reaction"].partition("::")[0]), payload["item"]
-    if not verdict or item.get("type") != "message":
-        return None
-    text = verdict if payload["type"] == "reaction_added" else f"withdraw {verdict}"
-    return Event(
-        payload["event_ts"],
-        item["channel"],
-        payload["user"],
-        text,
-        "reaction",
-        item["channel"].startswith("D"),
-        reply_to=item["ts"],
-    )
-
-
-def _button(body: Json) -> Event | None:
-    if not (body.get("actions") and body.get("channel")):
-        return None
-    action, chat, user = body["actions"][0], body["channel"]["id"], body["user"]["id"]
-    thread = (body.get("message") or {}).get("thread_ts", "")
-    context = {"user": user, "response_url": body.get("response_url")}
-    return Event(
-        action["action_ts"],
-        chat,
-        user,
-        action.get("value", ""),
-        "button",
-        chat.startswith("D"),
-        True,
-        thread=thread,
-        context=context,
-    )
-
-
-def _slash(body: Json) -> Event:
-    chat, context = body["channel_id"], {"response_url": body.get("response_url")}
-    return Event(
-        body["trigger_id"],
-        chat,
-        body["user_id"],
-        _unescaped(body.get("text", "")),
-        "slash",
-        chat.startswith("D"),
-        True,
-        context=context,
-    )
-
-
-def _unescaped(text: str) -> str:
-    """Slack's markup for links, channels and emoji, back to what was typed."""
-    text = re.sub(r"<#(\w+)(?:\|[^>]*)?>", r"\1", text)
-    text = re.sub(r"<(?![@!])([^>|]+)(?:\|([^>]*))?>", lambda link: linked(link[2] or link[1], link[1]), text)
-    text = re.sub(
-        r":(\+1|thumbsup|-1|thumbsdown):(?::skin-tone-\d:)?",
-        lambda m: "👍" if REACTIONS[m[1]] == "good" else "👎",
-        text,
-    )
-    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
-
-
-def _content(message: Message) -> Json:
-    """Rich text is never parsed, so nothing in it can ping or format. `text` serves notifications."""
-    sections = [
-        {
-            "type": "rich_text_preformatted" if span.code else "rich_text_section",
-            "elements": [
-                {"type": "link", "url": piece} if number % 2 else {"type": "text", "text": piece}
-                for number, piece in enumerate([span.text] if span.code else _URL.split(span.text))
-                if piece
-            ],
-        }
-        for span in message.spans
-    ]
-    blocks: list[Json] = [{"type": "rich_text", "elements": sections}]
-    buttons = [{"text": {"type": "plain_text", "text": b.label}, "value": b.command} for b in message.buttons]
-    if message.votable:
-        feedback = {
-            "type": "feedback_buttons",
-            "action_id": "vote",
-            "positive_button": buttons[0],
-            "negative_button": buttons[1],
-        }
-        blocks.append({"type": "context_actions", "elements": [feedback]})
-    elif buttons:
-        blocks.append(
-            {
-                "type": "actions",
-                "elements": [{"type": "button", "action_id": f"b{n}", **b} for n, b in enumerate(buttons)],
-            }
-        )
-    return {
-        "channel": message.chat,
-        "text": html.escape(message.text, quote=False),
-        "blocks": blocks,
-        "parse": "none",
-    }
 
 
 def _error(refusal: SlackApiError) -> str:

@@ -6,13 +6,13 @@ python benchmarks/soak.py SET [--minutes 20]
 import argparse
 import asyncio
 import random
-import re
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 from sets import load
+from speed import megabytes
 
 from askloop import Askloop
 
@@ -48,13 +48,8 @@ async def main(folder, minutes):
                 started = time.monotonic()
                 for minute in range(1, minutes + 1):
                     await asyncio.sleep(started + 60 * minute - time.monotonic())
-                    memory = int(
-                        re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1]
-                    )
-                    print(
-                        f"{minute} min: {len(telegram.sent + slack.sent):,} replies, {memory / 1024:.0f} MB",
-                        flush=True,
-                    )
+                    replies, memory = len(telegram.sent + slack.sent), megabytes(server, "VmRSS")
+                    print(f"{minute} min: {replies:,} replies, {memory:.0f} MB", flush=True)
             finally:
                 server.terminate()
                 await server.wait()

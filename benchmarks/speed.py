@@ -55,6 +55,11 @@ async def median_ms(work, questions, pause=0):
     return 1000 * median(times)
 
 
+def megabytes(process, field):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(rf"{field}:\s*(\d+)", status)[1]) / 1024
+
+
 def command_seconds(home, *arguments):
     started = time.perf_counter()
     subprocess.run(
@@ -183,11 +188,7 @@ async def served(home, fresh):
                 await platform.say(user := next(users), question)
                 times.append((await platform.next(user)).at - started)
             yield f"{type(platform).__name__}, message in to reply out, ms", 1000 * median(times)
-        status = Path(f"/proc/{server.pid}/status").read_text()
-        yield (
-            "Peak memory serving all four platforms, MB",
-            int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024,
-        )
+        yield "Peak memory serving all four platforms, MB", megabytes(server, "VmHWM")
 
 
 async def measure(arguments, texts, questions, size):

@@ -128,9 +128,8 @@ class Accounts:
                     >= most
                 ):
                     raise Throttled("too_many_logins")
-            session.add(
-                FailedLogin(name=who["name"], address=address)
-            )  # before the check, so that attempts in parallel count too
+            # Before the check, so that attempts in parallel count too.
+            session.add(FailedLogin(name=who["name"], address=address))
             account = (
                 session.exec(select(Account).filter_by(name=name)).first() if name.isprintable() else None
             )

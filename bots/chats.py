@@ -172,9 +172,8 @@ def _vote_target(session: Session, platform: str, event: Event, turn: Turn | Non
         sent = _SENT.filter_by(platform=platform, chat=event.chat, message_id=event.reply_to)
         if replied := session.exec(sent).first():
             return replied
-    if (
-        event.addressed and event.thread == event.id
-    ):  # it opens a thread, so it can mean only an answer elsewhere
+    # It opens a thread, so it can mean only an answer elsewhere.
+    if event.addressed and event.thread == event.id:
         turn = session.exec(_NEWEST_TURNS.filter_by(chat=chat, user=f"{platform}:{event.sender}")).first()
     return turn.exchange_id if turn and _is_about(turn, event, event_key(platform, event)) else None
 
@@ -188,6 +187,5 @@ def _is_about(turn: Turn, event: Event, key: str) -> bool:
     if event.direct:
         return age <= DIRECT_WINDOW
     to_someone_else = not event.addressed and (event.reply_to or "@" in event.text[:2])
-    return (
-        age <= GROUP_WINDOW and turn.spoke_in in (None, key) and not to_someone_else
-    )  # `key`: handled again
+    # `key` matches when this event is being handled again.
+    return age <= GROUP_WINDOW and turn.spoke_in in (None, key) and not to_someone_else

@@ -34,9 +34,8 @@ COMMANDS = {
     "pending": Command("[PAGE]", _PAGE, private=True),
     "gaps": Command("[PAGE]", _PAGE, private=True),
     "show": Command("ID", _ID, private=True),
-    "approve": Command(
-        "ID[: ANSWER]", rf"{_ID}(?![\s,，#]+[\d\s,，#]+$)(?:[\s:：,，]+(.+))?"
-    ),  # "2, 4" is two ids
+    # "2, 4" is two ids.
+    "approve": Command("ID[: ANSWER]", rf"{_ID}(?![\s,，#]+[\d\s,，#]+$)(?:[\s:：,，]+(.+))?"),
     "use": Command("ID N|FILE", rf"{_ID}\s+(.+)"),
     "synonym": Command("ID WORD = WORD", rf"{_ID}\s+(.+)"),
     "reject": Command("ID", rf"{_ID}(?:\s+[^\d\s#].*)?"),

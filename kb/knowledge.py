@@ -167,9 +167,8 @@ class Knowledge:
     def _rebuild(self, model: str) -> None:
         with self._db.read() as session:
             kbs = session.exec(select(KnowledgeBase)).all()
-        self._learner.catch_up(
-            self._models.get(model), [kb.id for kb in kbs], revisions(self._db)
-        )  # embeds them
+        # This embeds them.
+        self._learner.catch_up(self._models.get(model), [kb.id for kb in kbs], revisions(self._db))
         for kb in kbs:
             self.indexes.rebuild(kb.id, model)
         if model != revisions(self._db).model:

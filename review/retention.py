@@ -29,9 +29,8 @@ class Retention:
         """Their questions, votes and reports. A fix keeps its question, with nothing to say who asked it."""
         theirs = select(Exchange.id).filter_by(user=user)
         with self._db.write() as session:
-            votes = select(Vote.id).where(
-                col(Vote.exchange_id).in_(theirs)
-            )  # others' votes hold their words too
+            # Others' votes hold their words too.
+            votes = select(Vote.id).where(col(Vote.exchange_id).in_(theirs))
             origins = session.exec(
                 select(Lesson.origin).where(Lesson.user == user, Lesson.verdict != "fix")
             ).all()

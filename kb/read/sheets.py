@@ -78,9 +78,8 @@ def _workbook(path: Path) -> Iterator[Sheet]:
         formatted = formatted if len(formatted) == len(rows) else [[]] * len(rows)
         grid = {n: _cells(row, texts) for (n, row), texts in zip(rows.items(), formatted, strict=True)}
         for (first, column), (last, _) in sheet.merged_cell_ranges or ():
-            for n in range(
-                first + 1, min(last, max(grid, default=0)) + 1
-            ):  # it belongs to each row that it spans
+            # It belongs to each row that it spans.
+            for n in range(first + 1, min(last, max(grid, default=0)) + 1):
                 if n in grid and first in grid and 0 <= column - left < len(grid[n]):
                     grid[n][column - left] = grid[first][column - left]
         yield about.name, [(f"row {n + 1}", cells) for n, cells in grid.items()]

@@ -75,11 +75,12 @@ async def test_a_thousand_questions_and_votes_amid_faults_and_ten_kills(home):
     async with AsyncExitStack() as stack:
         platforms, port = [await stack.enter_async_context(fake()) for fake in FAKES], free_port()
         for platform in platforms:
+            # WeChat outlasts a restart.
             platform.port, platform.fault_rate, platform.attempts = (
                 port,
                 0.03,
                 300,
-            )  # WeChat outlasts a restart
+            )
         configure(home, http={"port": port}, **{p.name: p.settings() | {"public": True} for p in platforms})
         app = await stack.enter_async_context(Askloop(home))
         server, rng, unrecorded = await spawn(home, "serve"), random.Random(1), set()

@@ -13,15 +13,15 @@ from askloop.config.settings import Access
 from askloop.kb.text import digest
 from askloop.review.cases import Scope
 from askloop.store.database import Database
-from askloop.store.statements import replace_row
+from askloop.store.statements import Source, Statement, replace_row
 from askloop.store.tables import Chat, Exchange, Outgoing, Turn, now
-from askloop.store.threads import threaded
+from askloop.store.threads import lookup, threaded
 
 DIRECT_WINDOW = timedelta(hours=24)
 GROUP_WINDOW = timedelta(minutes=10)
 
-_CHAT: Any = select(Chat).filter_by(id=bindparam("chat"))
-_TURN: Any = select(Turn).filter_by(**{name: bindparam(name) for name in ("chat", "thread", "user")})
+_CHAT = Statement(select(Chat).filter_by(id=bindparam("chat")))
+_TURN = Statement(select(Turn).filter_by(**{name: bindparam(name) for name in ("chat", "thread", "user")}))
 _NEWEST_TURNS = select(Turn).order_by(col(Turn.at).desc())
 _SENT = select(Outgoing.exchange_id).order_by(col(Outgoing.id).desc())
 
@@ -51,8 +51,7 @@ class Standing:
     assistant: str | int
     unprompted: bool
     language: str
-    talking: bool  # the sender has had an answer in this thread
-    vote_target: int | None  # the answer that a typed vote or a reaction would go to
+    turn: Turn | None  # if the sender has had an answer in this thread
 
     @property
     def chat(self) -> str:
@@ -74,9 +73,9 @@ def event_key(platform: str, event: Event) -> str:
     return digest(platform, event.chat, event.sender, event.id)
 
 
-def current_id(session: Session, platform: str, chat: str) -> str:
+def current_id(source: Source, platform: str, chat: str) -> str:
     """A Telegram group gets a new id when it becomes a supergroup."""
-    row = session.get(Chat, f"{platform}:{chat}")
+    row = _CHAT.first(source, chat=f"{platform}:{chat}")
     return row.moved_to if row and row.moved_to else chat
 
 
@@ -97,26 +96,14 @@ class Chats:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    @threaded
-    def standing(self, platform: str, access: Access, prefix: str, event: Event, language: str) -> Standing:
-        chat, key = f"{platform}:{event.chat}", event_key(platform, event)
-        moderator = event.sender in access.moderators and not (event.anonymous or event.barred)
-        with self._db.read() as session:
-            where = {"chat": chat, "thread": event.thread, "user": f"{platform}:{event.sender}"}
-            row, turn = (session.exec(query, params=where).first() for query in (_CHAT, _TURN))
-            private = (moderator and event.direct) or bool(
-                access.review_chat and current_id(session, platform, access.review_chat) == event.chat
-            )
-            target = _vote_target(session, platform, event, turn)
+    async def standing(
+        self, platform: str, access: Access, prefix: str, event: Event, language: str
+    ) -> Standing:
+        row, turn, review_chat = await self._known(platform, access, event)
         if turn and not event.direct and turn.spoke_in is None and event.kind in ("message", "media"):
-            with self._db.write() as session:
-                same = {
-                    "chat": turn.chat,
-                    "thread": turn.thread,
-                    "user": turn.user,
-                    "exchange_id": turn.exchange_id,
-                }
-                session.exec(update(Turn).filter_by(**same).values(spoke_in=key))
+            await self._note_spoke(turn, event_key(platform, event))
+        moderator = event.sender in access.moderators and not (event.anonymous or event.barred)
+        private = (moderator and event.direct) or event.chat == review_chat
         return Standing(
             platform=platform,
             prefix=prefix,
@@ -128,9 +115,14 @@ class Chats:
             assistant=(row and row.assistant_id) or "default",
             unprompted=bool(row and row.unprompted),
             language=turn.language if turn else "zh" if event.language.startswith("zh") else language,
-            talking=turn is not None,
-            vote_target=target,
+            turn=turn,
         )
+
+    @threaded
+    def vote_target(self, who: Standing) -> int | None:
+        """The answer that a typed vote or a reaction goes to."""
+        with self._db.read() as session:
+            return _vote_target(session, who.platform, who.event, who.turn)
 
     @threaded
     def end_turn(self, who: Standing) -> None:
@@ -158,6 +150,25 @@ class Chats:
             session.exec(
                 update(Outgoing).filter_by(platform=platform, chat=old, status="waiting").values(chat=new)
             )
+
+    @lookup
+    def _known(
+        self, platform: str, access: Access, event: Event
+    ) -> tuple[Chat | None, Turn | None, str | None]:
+        where = {
+            "chat": f"{platform}:{event.chat}",
+            "thread": event.thread,
+            "user": f"{platform}:{event.sender}",
+        }
+        with self._db.engine.connect() as connection:
+            review_chat = current_id(connection, platform, access.review_chat) if access.review_chat else None
+            return _CHAT.first(connection, **where), _TURN.first(connection, **where), review_chat
+
+    @threaded
+    def _note_spoke(self, turn: Turn, key: str) -> None:
+        same = {name: getattr(turn, name) for name in ("chat", "thread", "user", "exchange_id")}
+        with self._db.write() as session:
+            session.exec(update(Turn).filter_by(**same).values(spoke_in=key))
 
 
 def _vote_target(session: Session, platform: str, event: Event, turn: Turn | None) -> int | None:

@@ -2,6 +2,10 @@
 
 import logging
 import re
+from collections.abc import Callable
+from functools import partial
+
+from sqlmodel import Session
 
 from askloop.audit.auditor import Auditor
 from askloop.bots import views
@@ -13,6 +17,7 @@ from askloop.bots.votewords import TypedVote, VoteParser
 from askloop.config.errors import AskloopError, NotFound, Outage, Refusal
 from askloop.config.language import detect, has_chinese, say
 from askloop.config.settings import Access, Settings
+from askloop.kb.answer.pipeline import Draft
 from askloop.kb.knowledge import Knowledge
 from askloop.kb.llm.base import OnText
 from askloop.kb.text import asks
@@ -27,6 +32,9 @@ FOR_ALL = {"start", "help", "whoami", "vote", *VERDICTS}
 NAMES = {*FOR_ALL, *COMMANDS}
 
 _COMMAND = re.compile(r"(?s)([/!／！])([A-Za-z]+)(?:\s+(.*))?")
+
+# An answer. Its receiver calls it inside a write transaction, so that the exchange is stored with the reply.
+Unstored = Callable[[Session], Reply]
 
 
 class Conversation:
@@ -43,7 +51,7 @@ class Conversation:
 
     async def handle(
         self, platform: str, access: Access, prefix: str, event: Event, on_text: OnText | None = None
-    ) -> Reply | None:
+    ) -> Reply | Unstored | None:
         """Handling an event again, as after a crash, stores nothing twice."""
         if event.kind == "moved":
             await self.chats.move(platform, event.chat, event.text)
@@ -58,7 +66,7 @@ class Conversation:
         except AskloopError as error:
             return Reply(error.say(who.language), quiet=event.kind == "button")
 
-    async def _respond(self, who: Standing, on_text: OnText | None) -> Reply | None:
+    async def _respond(self, who: Standing, on_text: OnText | None) -> Reply | Unstored | None:
         event = who.event
         text = event.text.strip()
         if event.kind == "reaction":
@@ -74,12 +82,12 @@ class Conversation:
         if not who.open:
             return _closed(who) if _addressed(who) else None
         if vote:
-            return await self._vote(who, vote, who.vote_target)
+            return await self._vote(who, vote, await self.chats.vote_target(who))
         if _addressed(who):
             if event.kind == "media":
                 return who.reply("text_only")
             return await self._ask(who, text, on_text) if text else await self._greet(who)
-        in_their_thread = event.follows and who.talking
+        in_their_thread = event.follows and who.turn is not None
         if event.kind == "message" and (in_their_thread or (who.unprompted and not event.reply_to)):
             return await self._chime_in(who, text)
         return None
@@ -92,8 +100,9 @@ class Conversation:
         if name in COMMANDS:
             return await self._commands.run(who, name, arguments)
         if name in VERDICTS:
+            target = await self.chats.vote_target(who)
             who.event.addressed = True
-            return await self._vote(who, TypedVote(VERDICTS[name], arguments), who.vote_target)
+            return await self._vote(who, TypedVote(VERDICTS[name], arguments), target)
         if name == "vote":
             if not (pressed := re.fullmatch(r"(\d{1,9}) (good|bad|withdraw)", arguments)):
                 raise Refusal("usage", usage=f"{who.prefix}vote ID good|bad|withdraw")
@@ -123,33 +132,31 @@ class Conversation:
         return reply
 
     async def _react(self, who: Standing, verdict: str, detail: str) -> None:
-        if not (who.open and who.vote_target):
+        if not (who.open and (target := await self.chats.vote_target(who))):
             return
         # Removing an old 👍 must not take back the 👎 that has replaced it.
         if (
             verdict == "withdraw"
             and detail
-            and await self._desk.votes.of(who.vote_target, who.user) != VERDICTS[detail]
+            and await self._desk.votes.of(target, who.user) != VERDICTS[detail]
         ):
             return
-        await self._desk.votes.cast(who.vote_target, who.user, VERDICTS[verdict], detail)
+        await self._desk.votes.cast(target, who.user, VERDICTS[verdict], detail)
 
-    async def _ask(self, who: Standing, text: str, on_text: OnText | None) -> Reply | None:
+    async def _ask(self, who: Standing, text: str, on_text: OnText | None) -> Reply | Unstored | None:
         if who.platform != "terminal" and not self._pace.allows(who.user, who.event.at):
             if not self._pace.is_due_a_word(who.user, who.event.at):
                 return None
             await self.chats.end_turn(who)
             return who.reply("too_fast", limit=self._pace.limit)
         try:
-            answer = await self._desk.exchanges.ask(text, _asker(who), who.assistant, who.language, on_text)
+            draft = await self._desk.exchanges.draft(text, _asker(who), who.assistant, who.language, on_text)
         except AskloopError:
             await self.chats.end_turn(who)
             raise
-        if answer.outcome == "smalltalk":
-            return Reply(answer.text)
-        return views.answer_reply(answer.text, answer.id, who.key, who.language)
+        return partial(self._store, who, draft)
 
-    async def _chime_in(self, who: Standing, text: str) -> Reply | None:
+    async def _chime_in(self, who: Standing, text: str) -> Reply | Unstored | None:
         """Chatter that gets no confident answer leaves no trace."""
         try:
             draft = await self._desk.exchanges.draft(
@@ -159,8 +166,13 @@ class Conversation:
             return None
         if draft.outcome not in ("answered", "curated") or not self._pace.allows(who.user, who.event.at):
             return None
-        answer = await self._desk.exchanges.keep(draft, _asker(who))
-        return views.answer_reply(answer.text, answer.id, who.key, who.language)
+        return partial(self._store, who, draft)
+
+    def _store(self, who: Standing, draft: Draft, session: Session) -> Reply:
+        exchange = self._desk.exchanges.keep(session, draft, _asker(who))
+        if exchange.outcome == "smalltalk":
+            return Reply(exchange.text)
+        return views.answer_reply(exchange.text, exchange.id, who.key, who.language)
 
 
 def _command(kind: str, text: str, addressed: bool) -> tuple[str, str] | None:
@@ -183,7 +195,7 @@ def _command(kind: str, text: str, addressed: bool) -> tuple[str, str] | None:
 
 def _addressed(who: Standing) -> bool:
     event = who.event
-    return event.direct or event.addressed or (event.follows and who.talking and asks(event.text))
+    return event.direct or event.addressed or (event.follows and who.turn is not None and asks(event.text))
 
 
 def _asker(who: Standing) -> Asker:

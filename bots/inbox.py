@@ -13,25 +13,32 @@ from sqlmodel import col, select, update
 
 from askloop.bots.adapter import Adapter, Event, Message
 from askloop.bots.chats import Reply, event_key, note_answer
-from askloop.bots.conversation import Conversation
+from askloop.bots.conversation import Conversation, Unstored
 from askloop.bots.lanes import Lanes
 from askloop.bots.outbox import Outbox
 from askloop.bots.preview import Preview
 from askloop.config.language import detect, say
 from askloop.kb.text import clean, digest
 from askloop.store.database import Database
-from askloop.store.statements import insert_row
+from askloop.store.statements import Statement, insert_row
 from askloop.store.tables import Incoming, now
-from askloop.store.threads import threaded
+from askloop.store.threads import lookup, threaded
 
 log = logging.getLogger(__name__)
 
 AT_ONCE = 32  # lanes in one process. Those beyond wait their turn, or go to another replica.
 
-# Built once, like the other statements that every question runs.
-_FIRST = select(Incoming).filter_by(lane=bindparam("lane"), done=False).order_by(col(Incoming.id)).limit(1)
-_IS_DONE = select(Incoming.done).filter_by(key=bindparam("key"))
-_DONE = update(Incoming).filter_by(id=bindparam("row"), done=False).values(done=True, event={})
+# Starting at the oldest event that waits anywhere skips the lane's handled ones, of which a flood leaves many.
+_OLDEST = select(func.min(Incoming.id)).filter_by(done=False).correlate(None).scalar_subquery()
+_WAITING = select(Incoming).filter_by(lane=bindparam("lane"), done=False).where(Incoming.id >= _OLDEST)
+_FIRST = Statement(_WAITING.order_by(col(Incoming.id)).limit(1))
+_IS_DONE = Statement(select(Incoming.id).filter_by(key=bindparam("key"), done=True))
+_DONE = Statement(
+    update(Incoming)
+    .filter_by(id=bindparam("row"), done=False)
+    .values(done=True, event={})
+    .returning(col(Incoming.id))
+)
 
 
 class Inbox:
@@ -67,7 +74,8 @@ class Inbox:
             if (left := deadline - asyncio.get_running_loop().time()) <= 0:
                 return None
             with suppress(TimeoutError):  # another replica may be the one to handle it
-                await asyncio.wait_for(handled.wait(), min(left, 0.2))
+                async with asyncio.timeout(min(left, 0.2)):
+                    await handled.wait()
 
     async def _drain(self, lane: str) -> None:
         if not self._db.networked:
@@ -80,29 +88,36 @@ class Inbox:
     async def _handle_all(self, lane: str) -> None:
         row = await self._first(lane)
         while row:
-            shown = row.event.pop("preview", "")
-            event = Event(**row.event)
-            to = Message(event.chat, [], event.thread, event.direct, preview=shown, context=event.context)
-            preview = Preview(self.adapter, self.outbox, to, row.key, partial(self._note_preview, row))
-            try:
-                access, prefix = self.adapter.settings, self.adapter.abilities.prefix
-                reply = await self._conversation.handle(self.platform, access, prefix, event, preview.show)
-            except OperationalError:
-                raise  # the database is away or full: the event stays, to be tried again
-            except Exception:
-                log.exception("Could not handle an event on %s.", self.platform)
-                reply = (
-                    Reply(say(detect(event.text) or "en", "broken"))
-                    if event.direct or event.addressed
-                    else None
-                )
-            finally:
-                await preview.stop()
-            row = await self._finish(row, event, reply, to)
-            if not self.adapter.abilities.passive_seconds:  # else it is collected, or falls due later
-                self.outbox.lanes.wake(event.chat)
-            self._handled.set()
-            self._handled = asyncio.Event()
+            row = await self._handle(row)
+
+    async def _handle(self, row: Incoming) -> Incoming | None:
+        """Returns the lane's next event."""
+        shown = row.event.pop("preview", "")
+        event = Event(**row.event)
+        to = Message(event.chat, [], event.thread, event.direct, preview=shown, context=event.context)
+        try:
+            following = await self._finish(row, event, await self._respond(row, event, to), to)
+        except OperationalError:
+            raise  # the database is away or full: the event stays, to be tried again
+        except Exception:
+            log.exception("Could not handle an event on %s.", self.platform)
+            broken = Reply(say(detect(event.text) or "en", "broken"))
+            following = await self._finish(
+                row, event, broken if event.direct or event.addressed else None, to
+            )
+        if not self.adapter.abilities.passive_seconds:  # else it is collected, or falls due later
+            self.outbox.lanes.wake(event.chat)
+        self._handled.set()
+        self._handled = asyncio.Event()
+        return following
+
+    async def _respond(self, row: Incoming, event: Event, to: Message) -> Reply | Unstored | None:
+        preview = Preview(self.adapter, self.outbox, to, row.key, partial(self._note_preview, row))
+        access, prefix = self.adapter.settings, self.adapter.abilities.prefix
+        try:
+            return await self._conversation.handle(self.platform, access, prefix, event, preview.show)
+        finally:
+            await preview.stop()
 
     @threaded
     def _store(self, event: Event, lane: str) -> float:
@@ -118,15 +133,13 @@ class Inbox:
             waiting = select(Incoming.lane).filter_by(platform=self.platform, done=False)
             return list(session.exec(waiting.group_by(Incoming.lane).order_by(func.min(Incoming.id))))
 
-    @threaded
+    @lookup
     def _first(self, lane: str) -> Incoming | None:
-        with self._db.read() as session:
-            return session.exec(_FIRST, params={"lane": lane}).first()
+        return _FIRST.first(self._db.engine, lane=lane)
 
-    @threaded
+    @lookup
     def _is_done(self, key: str) -> bool:
-        with self._db.engine.connect() as connection:
-            return bool(connection.scalar(_IS_DONE, {"key": key}))
+        return bool(_IS_DONE.first(self._db.engine, key=key))
 
     @threaded
     def _note_preview(self, row: Incoming, shown: str) -> None:
@@ -135,19 +148,18 @@ class Inbox:
             session.exec(update(Incoming).filter_by(id=row.id).values(event=row.event | {"preview": shown}))
 
     @threaded
-    def _finish(self, row: Incoming, event: Event, reply: Reply | None, to: Message) -> Incoming | None:
-        """One transaction stores the reply and marks the event done: a crash leaves both or neither.
-
-        Returns the lane's next event.
-        """
+    def _finish(
+        self, row: Incoming, event: Event, reply: Reply | Unstored | None, to: Message
+    ) -> Incoming | None:
+        """One transaction stores exchange and reply, and marks the event done: a crash leaves all or none."""
         abilities = self.adapter.abilities
         due_in = abilities.passive_seconds - (now() - row.at).total_seconds()
         with self._db.write() as session:
-            if not session.connection().execute(_DONE, {"row": row.id}).rowcount:
+            if not _DONE.run(session, row=row.id):
                 return None  # another replica took it while our lock was lost
             if abilities.may_hold:
                 self.outbox.release(session, event.chat, event.context, due_in)
-            if reply:
+            if reply := reply(session) if callable(reply) else reply:
                 self.outbox.add(session, reply, to, due_in)
                 note_answer(session, self.platform, event.sender, to, reply)
-            return session.exec(_FIRST, params={"lane": row.lane}).first()
+            return _FIRST.first(session, lane=row.lane)

@@ -10,16 +10,16 @@ from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import bindparam
-from sqlmodel import Session, col, select, update
+from sqlmodel import Session, col, or_, select, update
 
 from askloop.bots.adapter import Adapter, Button, Hold, Message, Moved, Rate, Undeliverable, cause_of
 from askloop.bots.chats import Chats, Reply, note_answer
 from askloop.bots.lanes import Lanes
 from askloop.bots.markup import Span, split
 from askloop.store.database import Database
-from askloop.store.statements import insert_row
+from askloop.store.statements import Statement, insert_row, update_row
 from askloop.store.tables import Exchange, Outgoing, now
-from askloop.store.threads import threaded
+from askloop.store.threads import lookup, threaded
 
 log = logging.getLogger(__name__)
 
@@ -32,10 +32,10 @@ _OF_CHAT = (
     .filter_by(platform=bindparam("platform"), chat=bindparam("chat"))
     .order_by(col(Outgoing.id))
 )
-_FIRST = _OF_CHAT.filter_by(status="waiting").limit(1)
-_HELD = _OF_CHAT.filter_by(status="held")
-_UNSENT = _OF_CHAT.where(col(Outgoing.status).in_(["waiting", "held"]))
-_COLLECTED = _OF_CHAT.filter_by(collected_by=bindparam("key"))
+_FIRST = Statement(_OF_CHAT.filter_by(status="waiting").limit(1))
+_HELD = Statement(_OF_CHAT.filter_by(status="held"))
+_UNSENT = Statement(_OF_CHAT.where(or_(col(Outgoing.status) == "waiting", col(Outgoing.status) == "held")))
+_COLLECTED = Statement(_OF_CHAT.filter_by(collected_by=bindparam("key")))
 
 
 class Throttle:
@@ -124,25 +124,27 @@ class Outbox:
 
     def release(self, session: Session, chat: str, context: dict[str, Any], due_in: float) -> None:
         """The chat has written, so what was held for it can go."""
-        for row in session.exec(_HELD, params={"platform": self._platform, "chat": chat}):
-            row.status, row.due = "waiting", now() + timedelta(seconds=due_in)
-            row.message = row.message | {"context": context}
+        due = now() + timedelta(seconds=due_in)
+        for row in _HELD.run(session, platform=self._platform, chat=chat):
+            message = row.message | {"context": context}
+            update_row(session, Outgoing, row.id, status="waiting", due=due, message=message)
 
     @threaded
     def collect(self, chat: str, key: str) -> Message:
         """As many of the chat's messages as fit in one. Asked again for the same event, it gives the same."""
         with self._db.write() as session:
             where = {"platform": self._platform, "chat": chat, "key": key}
-            taken, left = (list(session.exec(query, params=where)) for query in (_COLLECTED, _UNSENT))
+            taken, left = _COLLECTED.run(session, **where), _UNSENT.run(session, **where)
             if not taken:
                 while (
                     left and self._adapter.size(_joined([*taken, left[0]])) <= self._adapter.abilities.limit
                 ):
-                    taken.append(left.pop(0).sqlmodel_update({"status": "sent", "collected_by": key}))
+                    taken.append(left.pop(0))
+                    update_row(session, Outgoing, taken[-1].id, status="sent", collected_by=key)
                 if answers := [row for row in taken if row.exchange_id]:
                     self._note_seen(session, answers[-1])
-                for row in left:
-                    row.due = now() + timedelta(seconds=0.5)  # after the response
+                for row in left:  # after the response
+                    update_row(session, Outgoing, row.id, due=now() + timedelta(seconds=0.5))
             return Message(chat, _joined(taken), context={"more": bool(left)})
 
     @threaded
@@ -159,10 +161,9 @@ class Outbox:
             waiting = select(Outgoing.chat).filter_by(platform=self._platform, status="waiting")
             return list(session.exec(waiting.where(Outgoing.due <= now()).distinct()))
 
-    @threaded
+    @lookup
     def _first(self, chat: str) -> Outgoing | None:
-        with self._db.read() as session:
-            return session.exec(_FIRST, params={"platform": self._platform, "chat": chat}).first()
+        return _FIRST.first(self._db.engine, platform=self._platform, chat=chat)
 
     @threaded
     def _update(self, *conditions: Any, **values: Any) -> None:
@@ -172,9 +173,7 @@ class Outbox:
     @threaded
     def _sent(self, row: Outgoing, message_id: str | None) -> None:
         with self._db.write() as session:
-            session.exec(
-                update(Outgoing).filter_by(id=row.id).values(status="sent", message_id=message_id, message={})
-            )
+            update_row(session, Outgoing, row.id, status="sent", message_id=message_id, message={})
             self._note_seen(session, row)
 
     def _note_seen(self, session: Session, row: Outgoing) -> None:
@@ -190,7 +189,7 @@ class Outbox:
     async def _drain(self, chat: str) -> None:
         failures = 0
         while (row := await self._first(chat)) and row.due <= now():
-            message, this = _message(row), col(Outgoing.id) == row.id
+            message = _message(row)
             if not message.quiet and (wait := self.throttle.take(chat, message.direct)):
                 await asyncio.sleep(wait)
                 continue
@@ -202,7 +201,7 @@ class Outbox:
             except Moved as moved:
                 await self._chats.move(self._platform, chat, str(moved))
             except Exception as error:
-                cause = cause_of(error)
+                cause, this = cause_of(error), col(Outgoing.id) == row.id
                 if isinstance(error, Undeliverable) or now() - row.at > GIVE_UP_AFTER:
                     log.error("Gave up on a message to %s:%s: %s", self._platform, chat, cause)
                     await self._update(this, status="failed", error=cause)

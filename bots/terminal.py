@@ -4,7 +4,7 @@ import uuid
 
 from askloop.bots.adapter import Event, Message
 from askloop.bots.chats import Reply, note_answer
-from askloop.bots.conversation import Conversation
+from askloop.bots.conversation import Conversation, Unstored
 from askloop.bots.notices import Corrections
 from askloop.config.settings import Access
 from askloop.kb.llm.base import OnText
@@ -29,12 +29,13 @@ class Terminal:
         event = Event(uuid.uuid4().hex, USER, USER, clean(line))
         replies = []
         if reply := await self._conversation.handle(PLATFORM, ACCESS, "/", event, on_text):
-            await self._note(reply)
-            replies.append(reply)
+            replies.append(await self._store(reply))
         await self._corrections.send(PLATFORM, ACCESS, lambda _session, reply, _to: replies.append(reply))
         return [reply.text for reply in replies]
 
     @threaded
-    def _note(self, reply: Reply) -> None:
+    def _store(self, reply: Reply | Unstored) -> Reply:
         with self._db.write() as session:
+            reply = reply(session) if callable(reply) else reply
             note_answer(session, PLATFORM, USER, Message(USER, []), reply)
+            return reply

@@ -7,9 +7,10 @@ from itertools import pairwise
 
 _SENTENCE_END = re.compile(
     r"""
-      [。！？；]+[”’」』）]*\s*
-    | (?<!\b[A-Z])(?<!\b\d)(?<!\be\.g)(?<!\bi\.e)[.!?]+["”’)]*\s+(?![a-z\s])  # not "J. Doe", "1. Open"
-    | \n\s*
+    (?=[。！？；.!?\n])  # spares the looks behind at every other character
+    (?: [。！？；]+[”’」』）]*\s*
+      | (?<!\b[A-Z])(?<!\b\d)(?<!\be\.g)(?<!\bi\.e)[.!?]+["”’)]*\s+(?![a-z\s])  # not "J. Doe", "1. Open"
+      | \n\s* )
     """,
     re.VERBOSE,
 )

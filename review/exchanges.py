@@ -16,24 +16,23 @@ from askloop.kb.knowledge import Knowledge
 from askloop.kb.library import LARGEST_ID
 from askloop.kb.llm.base import OnText
 from askloop.kb.search.hits import Hit
-from askloop.kb.text import digest
 from askloop.review.filing import Filing
 from askloop.store.database import Database
-from askloop.store.statements import insert_row
+from askloop.store.statements import Statement, insert_row
 from askloop.store.tables import Exchange, Vote, now
-from askloop.store.threads import threaded
+from askloop.store.threads import lookup, threaded
 
 REMEMBERED = timedelta(hours=2)
 FILED = ("empty", "failure", "warning")
 
-_HISTORY = (
+_HISTORY = Statement(
     select(Exchange.resolved, Exchange.body)
     .filter_by(**{name: bindparam(name) for name in ("user", "chat", "thread", "assistant_id")})
     .where(col(Exchange.at) > bindparam("since"), Exchange.outcome != "smalltalk")
     .order_by(col(Exchange.at).desc())
     .limit(bindparam("most"))
 )
-_OF_EVENT = select(Exchange).filter_by(event=bindparam("event"))
+_OF_EVENT = Statement(select(Exchange.id).filter_by(event=bindparam("event")))
 
 
 @dataclass
@@ -102,7 +101,7 @@ class Exchanges:
         again: bool = False,
     ) -> Answer:
         draft = await self.draft(text, asker, assistant, language, on_text, again)
-        return await self.keep(draft, asker)
+        return await self._stored(draft, asker)
 
     async def draft(
         self,
@@ -127,15 +126,13 @@ class Exchanges:
             self._knowledge.backlog.start()  # an earlier process left some
         return draft
 
-    @threaded
-    def keep(self, draft: Draft, asker: Asker) -> Answer:
-        with self._db.write() as session:
-            if asker.event and (earlier := session.exec(_OF_EVENT, params={"event": asker.event}).first()):
-                return Answer.of(earlier)
-            exchange = record(session, draft, asker)
-            if draft.found and draft.outcome in FILED:
-                self._filing.file(session, exchange, draft.outcome, asker.user, draft.found.ranking.model)
-            return Answer.of(exchange)
+    def keep(self, session: Session, draft: Draft, asker: Asker) -> Exchange:
+        if asker.event and (earlier := _OF_EVENT.first(session, event=asker.event)):
+            return session.get_one(Exchange, earlier.id)
+        exchange = record(session, draft, asker)
+        if draft.found and draft.outcome in FILED:
+            self._filing.file(session, exchange, draft.outcome, asker.user, draft.found.ranking.model)
+        return exchange
 
     @threaded
     def get(self, id: int) -> Exchange:
@@ -158,6 +155,11 @@ class Exchanges:
             ]
 
     @threaded
+    def _stored(self, draft: Draft, asker: Asker) -> Answer:
+        with self._db.write() as session:
+            return Answer.of(self.keep(session, draft, asker))
+
+    @lookup
     def _context(
         self, asker: Asker, assistant: str | int | Assistant
     ) -> tuple[Assistant, list[tuple[str, str]]]:
@@ -165,15 +167,9 @@ class Exchanges:
             assistant = self._knowledge.assistants.find(assistant)
         if not asker.chat or not assistant.options.history:
             return assistant, []
-        where = vars(asker) | {
-            "assistant_id": assistant.id,
-            "since": now() - REMEMBERED,
-            "most": assistant.options.history,
-        }
-        with self._db.engine.connect() as connection:
-            return assistant, [
-                (question, answer) for question, answer in connection.execute(_HISTORY, where)
-            ][::-1]
+        within = {"since": now() - REMEMBERED, "most": assistant.options.history}
+        newest = _HISTORY.run(self._db.engine, **vars(asker), assistant_id=assistant.id, **within)
+        return assistant, [(row.resolved, row.body) for row in reversed(newest)]
 
 
 def record(session: Session, draft: Draft, asker: Asker, traffic: bool = True) -> Exchange:
@@ -181,11 +177,11 @@ def record(session: Session, draft: Draft, asker: Asker, traffic: bool = True) -
     fields += ["curated_in", "steps", "tokens_in", "tokens_out", "seconds"]
     values = vars(asker) | {name: getattr(draft, name) for name in fields}
     values["sources"] = [{name: getattr(hit, name) for name in Hit.__slots__} for hit in draft.sources]
-    values |= {"aided": bool(draft.found and draft.found.aided), "traffic": traffic, "at": now()}
-    exchange = Exchange(id=insert_row(session, Exchange, **values), **values)
+    exchange = insert_row(
+        session, Exchange, **values, aided=bool(draft.found and draft.found.aided), traffic=traffic
+    )
+    assert exchange
     if draft.found:  # kept, so that a vote or a fix needs no model
         ranking = draft.found.ranking
-        stored.save(
-            session, ranking.model.name, "question", [digest(ranking.query.text)], ranking.query.vector[None]
-        )
+        stored.save_question(session, ranking.model.name, ranking.query.text, ranking.query.vector)
     return exchange

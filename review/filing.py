@@ -9,7 +9,7 @@ from askloop.kb.embed.model import Model, Vectors
 from askloop.kb.index.matrix import Matrix
 from askloop.kb.rewording import sameness
 from askloop.kb.text import digest
-from askloop.store.statements import insert_row
+from askloop.store.statements import Statement, insert_row
 from askloop.store.tables import Case, Decision, Exchange, Fix, Report
 
 MERGED = 0.93  # stricter than for giving a curated answer: one fix will serve every question in the case
@@ -19,7 +19,7 @@ IS_GAP: ColumnElement[bool] = and_(
 )
 _PENDING = select(Case).filter_by(status="pending")
 _PENDING_OR_GAP = select(Case).where(or_(col(Case.status) == "pending", IS_GAP))
-_AFTER = select(Case.id, Case.question).where(col(Case.id) > bindparam("last"))
+_AFTER = Statement(select(Case.id, Case.question).where(col(Case.id) > bindparam("last")))
 
 
 class Filing:
@@ -60,11 +60,12 @@ class Filing:
             "replaces": replaces,
             "question": exchange.resolved,
         }
-        case_id: int = case.id if case else insert_row(session, Case, **new)
+        case = case or insert_row(session, Case, **new)
+        assert case
         insert_row(
-            session, Report, case_id=case_id, exchange_id=exchange.id, user=user, kind=kind, reason=reason
+            session, Report, case_id=case.id, exchange_id=exchange.id, user=user, kind=kind, reason=reason
         )
-        return case_id
+        return case.id
 
     def _same_problem(
         self, session: Session, cases: SelectOfScalar[Case], exchange: Exchange, model: Model | None
@@ -92,7 +93,7 @@ class Filing:
         """Take in the cases filed since the last call. Returns the stored vector of `question`."""
         if model.name != self._model:
             self._model, self._questions, self._last = model.name, Matrix(), 0
-        new = {id: digest(text) for id, text in session.connection().execute(_AFTER, {"last": self._last})}
+        new = {id: digest(text) for id, text in _AFTER.run(session, last=self._last)}
         held = stored.load(session, model.name, "question", [digest(question), *new.values()])
         if ids := [id for id in new if new[id] in held]:
             self._questions.add(ids, stored.unpack([held[new[id]] for id in ids]))

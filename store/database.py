@@ -8,12 +8,13 @@ from functools import partial
 from pathlib import Path
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import URL, Engine, event, inspect, make_url
+from sqlalchemy import URL, Engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DatabaseError
 from sqlmodel import Session, create_engine
 
 from askloop.config.errors import AskloopError
 from askloop.store.locks import AdvisoryLocks, FileLocks, file_lock
+from askloop.store.statements import Statement
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 
@@ -21,6 +22,10 @@ MIGRATIONS = Path(__file__).parent / "migrations"
 _POSTGRES_OPTIONS = (
     "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=3 -c tcp_keepalives_count=3 -c timezone=UTC"
 )
+
+
+_BEGIN = Statement(text("BEGIN IMMEDIATE").columns())
+_LOCK = Statement(text("SELECT pg_advisory_xact_lock(0)"))
 
 
 class Database:
@@ -51,12 +56,10 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Session]:
         """One transaction. Writers take turns, so what it reads stays true, and ids commit in order."""
-        with self._writer, Session(self.engine, expire_on_commit=False) as session:
-            session.connection().exec_driver_sql(
-                "SELECT pg_advisory_xact_lock(0)" if self.networked else "BEGIN IMMEDIATE"
-            )
+        with self._writer, self.engine.begin() as connection, Session(connection) as session:
+            (_LOCK if self.networked else _BEGIN).run(session)
             yield session
-            session.commit()
+            session.flush()
 
     def _migrate(self) -> None:
         with self.engine.connect() as connection:

@@ -2,9 +2,10 @@
 
 from typing import Literal, NamedTuple
 
-from sqlmodel import Session, col, update
+from sqlmodel import Session, col, select, update
 
 from askloop.store.database import Database
+from askloop.store.statements import Statement
 from askloop.store.tables import State
 
 
@@ -17,13 +18,11 @@ class Revisions(NamedTuple):
     assistants: int
 
 
+_REVISIONS = Statement(select(*(getattr(State, name) for name in Revisions._fields)))
+
+
 def revisions(db: Database) -> Revisions:
-    with db.engine.connect() as connection:  # every search starts here, so it skips the ORM
-        return Revisions(
-            *connection.exec_driver_sql(
-                "SELECT model, passages, lessons, fixes, bad_votes, assistants FROM state"
-            ).one()
-        )
+    return Revisions(*_REVISIONS.run(db.engine)[0])
 
 
 def advance(

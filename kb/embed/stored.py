@@ -4,17 +4,25 @@ from collections.abc import Sequence
 
 import numpy as np
 from sqlalchemy import bindparam, text
-from sqlmodel import Session, col, select
+from sqlmodel import Session, select
 
 from askloop.kb.catalog import batches
 from askloop.kb.embed.model import Model, Vectors
 from askloop.kb.text import digest
 from askloop.store.database import Database
+from askloop.store.statements import Among, Statement, insert_row
 from askloop.store.tables import Vector
 
 _INSERT = text("INSERT INTO vector VALUES (:model, :role, :digest, :data) ON CONFLICT DO NOTHING")
-_SELECT = select(Vector.digest, Vector.data).filter_by(model=bindparam("model"), role=bindparam("role"))
-_SELECT = _SELECT.where(col(Vector.digest).in_(bindparam("digests")))
+_SELECT = Statement(
+    select(Vector.digest, Vector.data)
+    .filter_by(model=bindparam("model"), role=bindparam("role"))
+    .where(Among.of(Vector.digest, "digests"))
+)
+
+
+def _pack(vector: Vectors) -> bytes:
+    return vector.astype("<f2").tobytes()
 
 
 def unpack(data: Sequence[bytes]) -> Vectors:
@@ -23,15 +31,18 @@ def unpack(data: Sequence[bytes]) -> Vectors:
 
 def save(session: Session, model: str, role: str, digests: Sequence[str], vectors: Vectors) -> None:
     rows = [
-        {"model": model, "role": role, "digest": digest, "data": vector.astype("<f2").tobytes()}
+        {"model": model, "role": role, "digest": digest, "data": _pack(vector)}
         for digest, vector in zip(digests, vectors, strict=True)
     ]
     session.connection().execute(_INSERT, rows)
 
 
+def save_question(session: Session, model: str, question: str, vector: Vectors) -> None:
+    insert_row(session, Vector, model=model, role="question", digest=digest(question), data=_pack(vector))
+
+
 def load(session: Session, model: str, role: str, digests: Sequence[str]) -> dict[str, bytes]:
-    keys = ({"model": model, "role": role, "digests": batch} for batch in batches(digests))
-    return {row.digest: row.data for key in keys for row in session.connection().execute(_SELECT, key)}
+    return dict(_SELECT.run(session, model=model, role=role, digests=list(digests)))
 
 
 def question_vectors(db: Database, model: Model, questions: Sequence[str]) -> Vectors:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from sqlalchemy import Connection
 from sqlmodel import select
 
 from askloop.kb.codes import codes_differ
@@ -125,23 +124,22 @@ class Learner:
         if query.codes:
             near = [pair for pair in near if not codes_differ(query.text, pair[0].question)]
 
-        with self._db.engine.connect() as connection:
-            ids = {self._current(lesson, credit, state) for lesson, _ in near for credit in lesson.credit}
-            recalled.hits = load_hits(connection, {id for id in ids if id})
-            for lesson, vector in near:
-                credited = []
-                for credit in lesson.credit:
-                    id = self._current(lesson, credit, state)
-                    if id not in recalled.hits and (lesson.id, credit) not in self._relocated[1]:
-                        id = self._relocated[1][lesson.id, credit] = _relocate(
-                            connection, model, lesson, vector, credit
-                        )
-                        recalled.hits |= load_hits(connection, [id] if id else [])
-                    if id in recalled.hits:
-                        credited.append((recalled.hits[id], credit.share))
-                if credited:
-                    recalled.lessons.append((lesson, vector))
-                    recalled.credited.append(credited)
+        ids = {self._current(lesson, credit, state) for lesson, _ in near for credit in lesson.credit}
+        recalled.hits = load_hits(self._db, {id for id in ids if id})
+        for lesson, vector in near:
+            credited = []
+            for credit in lesson.credit:
+                id = self._current(lesson, credit, state)
+                if id not in recalled.hits and (lesson.id, credit) not in self._relocated[1]:
+                    id = self._relocated[1][lesson.id, credit] = _relocate(
+                        self._db, model, lesson, vector, credit
+                    )
+                    recalled.hits |= load_hits(self._db, [id] if id else [])
+                if id in recalled.hits:
+                    credited.append((recalled.hits[id], credit.share))
+            if credited:
+                recalled.lessons.append((lesson, vector))
+                recalled.credited.append(credited)
         return recalled
 
     def _current(self, lesson: Lesson, credit: Credit, state: Revisions) -> int | None:
@@ -150,13 +148,15 @@ class Learner:
         return self._relocated[1].get((lesson.id, credit), credit.passage_id)
 
 
-def _relocate(
-    connection: Connection, model: Model, lesson: Lesson, vector: Vectors, credit: Credit
-) -> int | None:
+def _relocate(db: Database, model: Model, lesson: Lesson, vector: Vectors, credit: Credit) -> int | None:
     """Find a passage that a re-ingest replaced. A vote follows its heading; a fix, its document."""
-    if credit.passage_id and connection.execute(select(Passage.id).filter_by(id=credit.passage_id)).first():
-        return None  # it was disabled or deleted on purpose
-    find = partial(best_passage, connection, model, lesson.question, vector, credit.document_id)
-    return (find(credit.heading) if credit.passage_id else None) or (
-        find(None) if lesson.verdict == "fix" else None
-    )
+    with db.engine.connect() as connection:
+        if (
+            credit.passage_id
+            and connection.execute(select(Passage.id).filter_by(id=credit.passage_id)).first()
+        ):
+            return None  # it was disabled or deleted on purpose
+        find = partial(best_passage, connection, model, lesson.question, vector, credit.document_id)
+        return (find(credit.heading) if credit.passage_id else None) or (
+            find(None) if lesson.verdict == "fix" else None
+        )

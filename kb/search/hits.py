@@ -2,12 +2,15 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
-from sqlalchemy import Connection, bindparam, text
+from sqlmodel import col, select
 
 from askloop.config.language import say
+from askloop.kb.catalog import SEARCHABLE
 from askloop.kb.read.split import passage_text
+from askloop.store.database import Database
+from askloop.store.statements import Among, Statement
+from askloop.store.tables import Document, Passage
 
 LONGEST_TOPIC = 12  # passages
 
@@ -56,19 +59,22 @@ def locate(place: str, heading: str, language: str = "en") -> str:
     return " · ".join(filter(None, [place and say(language, f"place_{unit}", number=number), heading]))
 
 
-# Plain SQL: this runs in every search.
-_PASSAGES = text(
-    """
-    SELECT p.id, p.document_id, d.kb_id, p.heading, p.place, p.quote, p.digest, p.position, d.name, p.body
-    FROM passage p JOIN document d ON d.id = p.document_id
-    WHERE p.id IN :ids AND p.state = 'active' AND d.state = 'active'
-    """
-).bindparams(bindparam("ids", expanding=True))
+_PASSAGES = Statement(
+    select(Passage.id, Passage.document_id, Document.kb_id, Passage.heading)
+    .add_columns(
+        *map(
+            col, [Passage.place, Passage.quote, Passage.digest, Passage.position, Document.name, Passage.body]
+        )
+    )
+    .join(Document)
+    .where(Among.of(Passage.id, "ids"), SEARCHABLE)
+)
 
 
-def load_hits(connection: Connection, ids: Collection[int]) -> dict[int, Hit]:
+def load_hits(db: Database, ids: Collection[int]) -> dict[int, Hit]:
     """Those of the passages that can still be searched."""
-    rows: Any = connection.execute(_PASSAGES, {"ids": list(ids)}) if ids else ()
+    rows = _PASSAGES.run(db.engine, ids=list(ids)) if ids else ()
     return {
-        row[0]: Hit(row[8], passage_text(row[3], row[9]), locate(row[4], row[3]), *row[:8]) for row in rows
+        row.id: Hit(row.name, passage_text(row.heading, row.body), locate(row.place, row.heading), *row[:8])
+        for row in rows
     }

@@ -73,8 +73,7 @@ class Searcher:
         default_mix = options.mode == "hybrid" and options.keyword_weight == KEYWORD_WEIGHT
         chosen = {*_best(rough, size), *_best(bm25, size // 3 if default_mix else size)}
         chosen.update(() if default_mix else _best(closeness, size))
-        with self._db.engine.connect() as connection:
-            found = load_hits(connection, chosen.difference(recalled.hits)) | recalled.hits
+        found = load_hits(self._db, chosen.difference(recalled.hits)) | recalled.hits
         hits = [found[id] for id in sorted(found) if found[id].kb_id in assistant.kbs]
 
         # While vectors are filling in, the best keyword matches cannot wait for theirs.

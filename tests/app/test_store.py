@@ -7,12 +7,14 @@ from pathlib import Path
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlmodel import SQLModel
+from sqlalchemy.exc import IntegrityError
+from sqlmodel import SQLModel, select
 
 from askloop import Askloop, AskloopError
 from askloop.backup import backup, restore
 from askloop.store.database import Database
-from askloop.store.tables import KnowledgeBase
+from askloop.store.statements import Among, Statement, insert_row, update_row
+from askloop.store.tables import Folder, Incoming, KnowledgeBase
 from tests.helpers import ENCODER, OFF_TOPIC, WARRANTY, configure, rows, until
 
 
@@ -26,6 +28,28 @@ async def test_a_failed_transaction_leaves_nothing(stored):
         session.add(KnowledgeBase(name="half", uid="x"))
         session.flush()
         raise ZeroDivisionError
+    assert rows(stored, KnowledgeBase, name="half") == []
+
+
+async def test_prepared_statements_write_and_read_what_the_orm_does(stored):
+    keys = ["it's", 'a "b"', "?, :c %s", "伺服"]
+    event = {"text": "'); --", "at": 1.5, "context": {"ids": [1, None]}}
+    with stored.db.write() as session:
+        added = [insert_row(session, Incoming, key=key, platform="p", lane="l", event=event) for key in keys]
+        assert insert_row(session, Incoming, key=keys[0], platform="p", lane="l", event={}) is None
+        update_row(session, Incoming, added[0].id, done=True)
+        added[0].done = True
+    expected = sorted((row.model_dump() for row in rows(stored, Incoming)), key=lambda row: row["id"])
+    assert [vars(row) for row in added] == expected
+    among = Statement(select(Incoming).where(Among.of(Incoming.key, "keys")).order_by(Incoming.id))
+    assert [row._asdict() for row in among.run(stored.db.engine, keys=[*keys[1:], "other"])] == expected[1:]
+    assert among.first(stored.db.engine, keys=[]) is None
+
+
+async def test_a_prepared_statement_that_fails_undoes_its_transaction(stored):
+    with pytest.raises(IntegrityError), stored.db.write() as session:
+        insert_row(session, KnowledgeBase, name="half", uid="x")
+        insert_row(session, Folder, kb_id=404, path="of no KB")
     assert rows(stored, KnowledgeBase, name="half") == []
 
 

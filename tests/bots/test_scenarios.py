@@ -2,6 +2,7 @@
 
 import pytest
 
+from askloop.bots import views
 from askloop.config.language import say
 from askloop.store.tables import Exchange, Vote
 from tests.bots.conftest import FAKES, settled
@@ -114,6 +115,15 @@ async def test_bad_never_overtakes_its_question(platform, run, claude):
         await platform.say("ann", ENCODER)
         await platform.say("ann", "bad")
         assert [case.question for case in await until(app.cases)] == [ENCODER]
+
+
+async def test_an_answer_whose_reply_cannot_be_stored_leaves_no_exchange(platform, run, monkeypatch):
+    async with run(platform) as app:
+        with monkeypatch.context() as broken:
+            broken.setattr(views, "answer_reply", None)
+            assert (await platform.ask("ann", ENCODER)).text == say("en", "broken")
+        assert rows(app, Exchange) == []
+        assert "P-31" in (await platform.ask("ann", ENCODER)).text
 
 
 async def test_a_picture_gets_a_short_reply(platform, run):

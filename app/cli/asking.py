@@ -108,8 +108,6 @@ async def chat(
     from askloop.bots.terminal import Terminal
     from askloop.service import Service
 
-    service = Service(app)
-    terminal = Terminal(app.db, app.review, service.conversation)
     if ingest:
         note(describe(await ingest_with_progress(app, ingest)))
     await app.knowledge.warm_up()
@@ -117,6 +115,8 @@ async def chat(
         note(f"Keyword search works now. Vectors for {waiting} passages are filling in behind it.")
         app.knowledge.backlog.start()
     interactive = sys.stdin.isatty()
+    service = Service(app)
+    terminal = Terminal(app.db, app.review, service.conversation)
     async with service.bots():
         if interactive:
             note('Ask a question, then say "good" or "bad". /help lists the commands, and Ctrl-D leaves.')

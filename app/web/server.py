@@ -5,7 +5,9 @@ import logging
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from importlib.metadata import version
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
@@ -31,15 +33,16 @@ log = logging.getLogger(__name__)
 class Server:
     def __init__(self, app: Askloop, hub: Hub) -> None:
         self._app = app
-        self._hub = hub
         self.ready = False  # the model and the indexes are loaded
         self.api = api = FastAPI(title="askloop", version=version("askloop"), docs_url=None, redoc_url=None)
         api.state.askloop, api.state.pace = app, Pace(app.settings.limits.questions_per_minute)
         unguarded = {"/healthz": self._alive, "/readyz": self._ready}
         for path, route in unguarded.items():
             api.add_api_route(path, route, include_in_schema=False)
-        for name in hub.inboxes:
-            api.add_api_route(f"/{name}", self._webhook, methods=["GET", "POST"], include_in_schema=False)
+        for name, inbox in hub.inboxes.items():
+            api.add_route(
+                f"/{name}", partial(_webhook, inbox.adapter), methods=["GET", "POST"], include_in_schema=False
+            )
         for router in (login.router, chat_api.router, *rest.ROUTERS, metrics.router, *console.ROUTERS):
             api.include_router(router)
         for kind in (AskloopError, HTTPException, RequestValidationError, OperationalError):
@@ -95,16 +98,16 @@ class Server:
             else PlainTextResponse("the model or index is not ready", 503)
         )
 
-    async def _webhook(self, request: Request) -> Response:
-        platform = self._hub.inboxes[request.url.path.rpartition("/")[2]].adapter
-        try:
-            reply = await platform.webhook(
-                adapter.Request(request.method, request.query_params, request.headers, await request.body())
-            )
-        except (adapter.Retry, AskloopError) as error:
-            log.warning("A webhook must be delivered again: %s", error)
-            reply = adapter.Response(503)
-        return Response(reply.body, reply.status, media_type=reply.media_type)
+
+async def _webhook(platform: adapter.Adapter[Any], request: Request) -> Response:
+    try:
+        reply = await platform.webhook(
+            adapter.Request(request.method, request.query_params, request.headers, await request.body())
+        )
+    except (adapter.Retry, AskloopError) as error:
+        log.warning("A webhook must be delivered again: %s", error)
+        reply = adapter.Response(503)
+    return Response(reply.body, reply.status, media_type=reply.media_type)
 
 
 async def _refusal(request: Request, error: Exception) -> Response:

@@ -28,6 +28,7 @@ from askloop.bots.adapter import (
     Undeliverable,
 )
 from askloop.bots.markup import Span, plain
+from askloop.bots.platforms.http import open_session
 from askloop.bots.platforms.slack_payloads import Json, content_of, event_of
 from askloop.config import settings
 from askloop.config.errors import AskloopError
@@ -65,9 +66,11 @@ class Slack(Adapter[settings.Slack]):
         # The outbox does the retrying. Its debug log would show tokens, so the SDK gets a quieter one.
         self._log = logging.getLogger(f"{__name__}.sdk")
         self._log.setLevel(logging.WARNING)
+        self._http = open_session()
         self._client = AsyncWebClient(
             revealed(settings.bot_token),
             settings.api_url.rstrip("/") + "/",
+            session=self._http,
             retry_handlers=[],
             logger=self._log,
         )
@@ -94,6 +97,9 @@ class Slack(Adapter[settings.Slack]):
         if self.settings.app_token:
             await self._socket_url()
         return f"@{identity['user']} in {identity['team']}"
+
+    async def close(self) -> None:
+        await self._http.close()
 
     async def listen(self) -> None:
         await self._authorize()

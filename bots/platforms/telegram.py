@@ -14,9 +14,10 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
+import aiohttp
 import telegram
 from telegram import InlineKeyboardButton, InlineKeyboardMarkup, MessageEntity, ReplyParameters, Update, error
-from telegram.request import HTTPXRequest
+from telegram.request import BaseRequest, RequestData
 
 from askloop.bots.adapter import (
     Abilities,
@@ -32,6 +33,7 @@ from askloop.bots.adapter import (
     Undeliverable,
 )
 from askloop.bots.markup import Span, plain, utf16_length
+from askloop.bots.platforms.http import open_session
 from askloop.config import settings
 from askloop.config.errors import AskloopError
 from askloop.config.secrets import Redactor, secrets_in
@@ -43,11 +45,41 @@ os.environ.setdefault("PTB_TIMEDELTA", "1")  # or each `retry_after` comes with 
 log = logging.getLogger(__name__)
 
 UPDATES = ["message", "edited_message", "callback_query", "message_reaction", "my_chat_member"]
+FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 MOST_ENTITIES = 100
 DRAFT = "draft"
 REACTIONS = {"👍": "good", "👎": "bad"}
 
 _MENTION = re.compile(r"(?<![\w@])@\w{3,}", re.ASCII)
+
+
+class _Transport(BaseRequest):
+    """The library's own, on httpx, adds a third of a search to each reply."""
+
+    read_timeout = 30.0  # `get_updates` adds its wait to this
+
+    def __init__(self) -> None:
+        self._http = open_session()
+
+    async def initialize(self) -> None:
+        return
+
+    async def shutdown(self) -> None:
+        await self._http.close()
+
+    async def do_request(
+        self,
+        url: str,
+        method: str,
+        request_data: RequestData | None = None,
+        read_timeout: Any = None,
+        *_: Any,
+        **__: Any,
+    ) -> tuple[int, bytes]:
+        form = request_data.url_encoded_parameters() if request_data else ""
+        timeout = aiohttp.ClientTimeout(read_timeout or self.read_timeout)
+        async with self._http.request(method, url, data=form, headers=FORM, timeout=timeout) as response:
+            return response.status, await response.read()
 
 
 class Telegram(Adapter[settings.Telegram]):
@@ -61,12 +93,14 @@ class Telegram(Adapter[settings.Telegram]):
 
     def __init__(self, settings: settings.Telegram, host: Host) -> None:
         super().__init__(settings, host)
-        for name in ("httpx", "telegram.Bot"):  # they log each URL, and the token is part of it
-            logging.getLogger(name).addFilter(Redactor(secrets_in(settings)))
+        # It logs its URL, and the token is part of that.
+        logging.getLogger("telegram.Bot").addFilter(Redactor(secrets_in(settings)))
+        self._transport = _Transport()
         self._bot = telegram.Bot(
             revealed(settings.token),
             base_url=settings.api_url.rstrip("/").removesuffix("/bot") + "/bot",
-            request=HTTPXRequest(read_timeout=30, pool_timeout=30),
+            request=self._transport,
+            get_updates_request=self._transport,
         )
         self._offset = 0
 
@@ -80,7 +114,7 @@ class Telegram(Adapter[settings.Telegram]):
         )
 
     async def close(self) -> None:
-        await self._bot.shutdown()
+        await self._transport.shutdown()
 
     async def listen(self) -> None:
         name = await self.check()

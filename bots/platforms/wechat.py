@@ -29,6 +29,7 @@ from askloop.bots.adapter import (
     Undeliverable,
 )
 from askloop.bots.markup import Span, plain
+from askloop.bots.platforms.http import open_session
 from askloop.bots.platforms.wechat_crypto import Envelope, is_signed, sign
 from askloop.config import settings
 from askloop.config.errors import AskloopError
@@ -66,6 +67,7 @@ class WeChat(Adapter[settings.WeChat]):
 
     def __init__(self, settings: settings.WeChat, host: Host) -> None:
         super().__init__(settings, host)
+        self._http = open_session()
         self._token = revealed(settings.token)
         self._envelope = (
             Envelope(revealed(settings.aes_key), settings.app_id or "") if settings.aes_key else None
@@ -79,6 +81,9 @@ class WeChat(Adapter[settings.WeChat]):
             return f"{mode}; with no app_secret, late answers wait for the asker's next message"
         await self._authorised()
         return f"{self.settings.app_id}, {mode}"
+
+    async def close(self) -> None:
+        await self._http.close()
 
     async def webhook(self, request: Request) -> Response:
         query = request.query
@@ -179,14 +184,13 @@ class WeChat(Adapter[settings.WeChat]):
         url = f"{self.settings.api_url.rstrip('/')}/cgi-bin/{path}"
         data = json.dumps(body, ensure_ascii=False).encode()  # WeChat would show \u escapes as they are
         try:
-            async with (
-                aiohttp.ClientSession(
-                    timeout=aiohttp.ClientTimeout(20), raise_for_status=True, trust_env=True
-                ) as http,
-                http.post(
-                    url, params=query, data=data, headers={"Content-Type": "application/json"}
-                ) as response,
-            ):
+            async with self._http.post(
+                url,
+                params=query,
+                data=data,
+                headers={"Content-Type": "application/json"},
+                raise_for_status=True,
+            ) as response:
                 return dict(await response.json(content_type=None))
         except (aiohttp.ClientError, TimeoutError, ValueError) as failure:
             raise Retry(f"cannot reach WeChat ({type(failure).__name__})") from None

@@ -8,7 +8,7 @@ from askloop.store.tables import Exchange, Outgoing, Vote
 from tests.bots.conftest import settled
 from tests.fakes.models import Script
 from tests.fakes.telegram import TOKEN, Telegram
-from tests.helpers import ENCODER, OFF_TOPIC, WARRANTY, rows, until, write_jsonl
+from tests.helpers import ENCODER, OFF_TOPIC, WARRANTY, free_port, rows, until, write_jsonl
 
 
 @pytest.fixture
@@ -212,13 +212,19 @@ async def test_the_webhook_needs_its_secret(bot, run):
         assert len(bot.sent) == 1
 
 
+async def test_the_environments_proxy_is_used(bot, run, monkeypatch):
+    monkeypatch.setenv("http_proxy", bot.url)
+    async with run(bot, api_url=f"http://127.0.0.1:{free_port()}"):  # nothing listens there
+        assert "P-31" in (await bot.ask("ann", ENCODER)).text
+
+
 async def test_the_token_reaches_no_log(bot, run, caplog):
     caplog.set_level(logging.DEBUG)
     async with run(bot):
         await bot.ask("ann", ENCODER)
     async with run(bot, token=TOKEN + "x"):
         await until(lambda: "rejected telegram.token" in caplog.text)
-    assert "/bot[secret]/sendMessage" in caplog.text and TOKEN not in caplog.text
+    assert "/bot[secret]" in caplog.text and TOKEN not in caplog.text
 
 
 async def test_votes_that_are_not_about_the_last_answer_do_not_reach_it(bot, run):

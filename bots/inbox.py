@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 AT_ONCE = 32  # lanes in one process. Those beyond wait their turn, or go to another replica.
 
-# Starting at the oldest event that waits anywhere skips the lane's handled ones, of which a flood leaves many.
+# Starting at the oldest event that waits anywhere skips the many handled ones that a flood leaves.
 _OLDEST = select(func.min(Incoming.id)).filter_by(done=False).correlate(None).scalar_subquery()
 _WAITING = select(Incoming).filter_by(lane=bindparam("lane"), done=False).where(Incoming.id >= _OLDEST)
 _FIRST = Statement(_WAITING.order_by(col(Incoming.id)).limit(1))

@@ -10,14 +10,15 @@ from typing import Literal
 
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
-from sqlalchemy import func
+from sqlalchemy import bindparam, func
 from sqlmodel import Session, col, delete, select
 
 from askloop.config.errors import AskloopError, Conflict, NotFound, Refusal
 from askloop.kb.library import checked_name
 from askloop.store.database import Database
+from askloop.store.statements import Statement
 from askloop.store.tables import Account, FailedLogin, Token, now
-from askloop.store.threads import threaded
+from askloop.store.threads import lookup, threaded
 
 ROLES = ("asker", "moderator", "admin")  # each may do all that those before it may
 SHORTEST_PASSWORD = 8
@@ -26,6 +27,15 @@ ATTEMPTS_WITHIN = timedelta(minutes=15)
 MOST_ATTEMPTS = {"name": 5, "address": 30}
 
 Kind = Literal["key", "login"]
+
+# A setup token has no account.
+_VALID = Statement(
+    select(Account.id, Account.name, Account.role)
+    .select_from(Token)
+    .outerjoin(Account)
+    .where(Token.digest == bindparam("digest"), Token.kind == bindparam("kind"))
+    .where(col(Token.expires).is_(None) | (col(Token.expires) > bindparam("now")))
+)
 
 
 class Throttled(Refusal):
@@ -150,20 +160,17 @@ class Accounts:
         with self._db.write() as session:
             session.exec(delete(Token).filter_by(digest=_digest(token), kind="login"))
 
-    @threaded
+    @lookup
     def identify(self, token: str, kind: Kind) -> User | None:
-        with self._db.read() as session:
-            row = _valid(session, token, kind)
-            account = session.get(Account, row.account_id) if row else None
-            return User(account.id, account.name, account.role) if account else None
+        row = _VALID.first(self._db.engine, digest=_digest(token), kind=kind, now=now())
+        return User(row.id, row.name, row.role) if row else None
 
     @cached_property
     def _decoy(self) -> str:
         return self._hasher.hash(secrets.token_hex())
 
     def _is_setup_token(self, token: str) -> bool:
-        with self._db.read() as session:
-            return _valid(session, token, "setup") is not None
+        return _VALID.first(self._db.engine, digest=_digest(token), kind="setup", now=now()) is not None
 
     def _hash(self, password: str) -> str:
         if 0 < len(password) < SHORTEST_PASSWORD:
@@ -184,11 +191,6 @@ def _issue(session: Session, account_id: int | None, kind: str) -> str:
     expires = now() + LIFETIMES[kind] if kind in LIFETIMES else None
     session.add(Token(account_id=account_id, kind=kind, digest=_digest(token), expires=expires))
     return token
-
-
-def _valid(session: Session, token: str, kind: str) -> Token | None:
-    row = session.exec(select(Token).filter_by(digest=_digest(token), kind=kind)).first()
-    return row if row and (not row.expires or row.expires > now()) else None
 
 
 def _digest(token: str) -> str:

@@ -17,7 +17,6 @@ import subprocess
 import sys
 import time
 from contextlib import AsyncExitStack
-from itertools import count
 from pathlib import Path
 from statistics import median
 
@@ -41,6 +40,7 @@ from tests.helpers import configure, free_port, is_ready, spawn, until
 
 LARGEST_FOR_PEERS = 20_000  # beyond it, they take seconds for each search
 VOTES = 100_000
+ROUNDS = 80
 PAUSE = 0.05  # seconds between chat messages, to stay inside the platforms' rate limits
 
 
@@ -53,6 +53,13 @@ async def median_ms(work, questions, pause=0):
         await work(question)
         times.append(time.perf_counter() - started)
     return 1000 * median(times)
+
+
+async def reply_ms(platform, user, question):
+    await asyncio.sleep(PAUSE)
+    started = time.perf_counter()
+    await platform.say(user, question)
+    return 1000 * ((await platform.next(user)).at - started)
 
 
 def megabytes(process, field):
@@ -85,7 +92,6 @@ async def in_python(home, fresh):
     async with Askloop(home) as app:
         await app.settle()
         yield "Python search, ms", await median_ms(app.search, fresh(200))
-        yield "Python search after a pause, ms", await median_ms(app.search, fresh(40), PAUSE)
         yield "Python ask, stored, ms", await median_ms(app.ask, fresh(100))
 
         async def chat(name, questions):
@@ -155,9 +161,10 @@ async def served(home, fresh):
     """Each round trip includes the loopback client or chat server on the other side."""
     async with AsyncExitStack() as stack:
         platforms, port = [await stack.enter_async_context(fake()) for fake in FAKES], free_port()
-        async with Askloop(home) as app:
-            await app.accounts.add("bench", "admin", "")
-            key = await app.accounts.issue("bench", "key")
+        app = await stack.enter_async_context(Askloop(home))
+        await app.settle()
+        await app.accounts.add("bench", "admin", "")
+        key = await app.accounts.issue("bench", "key")
         configure(home, http={"port": port}, **{p.name: p.settings() | {"public": True} for p in platforms})
         server = await spawn(home, "serve", stderr=subprocess.DEVNULL)
         stack.push_async_callback(server.wait)
@@ -179,15 +186,15 @@ async def served(home, fresh):
 
         yield "HTTP search, ms", await median_ms(search, fresh(40))
         yield "HTTP chat message, ms", await median_ms(message, fresh(40))
-        users = (f"user{n}" for n in count())
-        for platform in platforms:
-            platform.port, times = port, []
-            for question in fresh(25):
-                await asyncio.sleep(PAUSE)
-                started = time.perf_counter()
-                await platform.say(user := next(users), question)
-                times.append((await platform.next(user)).at - started)
-            yield f"{type(platform).__name__}, message in to reply out, ms", 1000 * median(times)
+        searches, replies = [], {platform: [] for platform in platforms}
+        for user in (f"user{n}" for n in range(ROUNDS)):  # in turns, so that all meet the same noise
+            searches.append(await median_ms(app.search, fresh(1), PAUSE))
+            for platform, times in replies.items():
+                platform.port = port
+                times.append(await reply_ms(platform, user, *fresh(1)))
+        yield "Python search after a pause, ms", median(searches)
+        for platform, times in replies.items():
+            yield f"{type(platform).__name__}, message in to reply out, ms", median(times)
         yield "Peak memory serving all four platforms, MB", megabytes(server, "VmHWM")
 
 
@@ -236,7 +243,7 @@ if __name__ == "__main__":
     parser.add_argument("set", type=Path)
     parser.add_argument("paths", nargs="*", type=Path)
     parser.add_argument(
-        "--questions", nargs="*", type=Path, default=[], help="more sets: it takes 1,300 questions"
+        "--questions", nargs="*", type=Path, default=[], help="more sets: it takes 1,500 questions"
     )
     parser.add_argument("--sizes", nargs="+", type=int, default=[1500, 20_000, 200_000])
     parser.add_argument(

@@ -4,6 +4,7 @@ import uuid
 from dataclasses import replace
 from typing import Any
 
+from sqlalchemy import bindparam
 from sqlmodel import select
 
 from askloop.accounts import User
@@ -11,8 +12,11 @@ from askloop.config.errors import NotFound
 from askloop.core import Askloop
 from askloop.kb.assistants import Assistant, checked_options
 from askloop.review.exchanges import Answer
+from askloop.store.statements import Statement
 from askloop.store.tables import ApiChat, Exchange, KnowledgeBase
 from askloop.store.threads import threaded
+
+_CHAT = Statement(select(ApiChat).filter_by(id=bindparam("id"), account_id=bindparam("account_id")))
 
 
 @threaded
@@ -38,15 +42,14 @@ def open_chat(
 @threaded
 def assistant_of(app: Askloop, user: User, chat_id: str) -> Assistant:
     """As this chat sees it. Another account's chat is as good as absent."""
-    with app.db.read() as session:
-        chat = session.get(ApiChat, chat_id)
-        if not chat or chat.account_id != user.id:
-            raise NotFound("no_chat", id=chat_id)
-        assistant = app.assistants.find(chat.assistant_id)
-        if chat.kbs is not None:
+    if not (chat := _CHAT.first(app.db.engine, id=chat_id, account_id=user.id)):
+        raise NotFound("no_chat", id=chat_id)
+    assistant = app.assistants.find(chat.assistant_id)
+    if chat.kbs is not None:
+        with app.db.read() as session:
             kbs = {kb.id: kb.name for kb in session.exec(select(KnowledgeBase)) if kb.id in chat.kbs}
-            assistant = replace(assistant, kbs=kbs)
-        return replace(assistant, options=checked_options(assistant.options.model_dump() | chat.options))
+        assistant = replace(assistant, kbs=kbs)
+    return replace(assistant, options=checked_options(assistant.options.model_dump() | chat.options))
 
 
 @threaded

@@ -46,7 +46,7 @@ class Sent:
     pings: list = field(default_factory=list)
     thread: str = ""
     versions: list = field(default_factory=list)  # earlier texts, if it was edited
-    at: float = field(default_factory=time.perf_counter)
+    at: float = 0  # when it arrived
 
 
 class Platform(Loopback):
@@ -58,6 +58,7 @@ class Platform(Loopback):
     def __init__(self):
         self.port = free_port()  # askloop's
         self.sent = []
+        self.heard = 0  # when askloop's latest request or response arrived
         self.rejections = []
         self.fault_rate = 0
         self.faults = []  # to give before any at random

@@ -130,6 +130,7 @@ class Slack(Platform):
         body = (
             await request.json() if request.content_type == "application/json" else dict(await request.post())
         )
+        self.heard = time.perf_counter()
         if (
             request.headers.get("Authorization")
             != f"Bearer {APP_TOKEN if method.startswith('apps.') else BOT_TOKEN}"
@@ -193,4 +194,5 @@ class Slack(Platform):
             [texts[0] for kind, texts in sections if kind == "rich_text_preformatted"],
             re.findall(r"<[!@][^>]+>", body["text"]),
             body.get("thread_ts", ""),
+            at=self.heard,
         )

@@ -104,6 +104,7 @@ class Telegram(Platform):
 
     async def _call(self, request):
         method, form = request.match_info["method"], dict(await request.post())
+        self.heard = time.perf_counter()
         try:
             if request.match_info["token"] != TOKEN:
                 raise Refused(401, "Unauthorized")
@@ -198,4 +199,4 @@ class Telegram(Platform):
         if not all(1 <= len(data.encode()) <= 64 for data in controls.values()):
             raise Refused(400, "Bad Request: BUTTON_DATA_INVALID")
         pings = re.findall(r"(?<!\w)@\w{3,}", outside.decode("utf-16-le"))
-        return Sent(str(next(self.ids)), chat, text, controls, code, pings, thread)
+        return Sent(str(next(self.ids)), chat, text, controls, code, pings, thread, at=self.heard)

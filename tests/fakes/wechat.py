@@ -70,7 +70,8 @@ class WeChat(Platform):
         async with aiohttp.request(
             "POST", f"http://127.0.0.1:{self.port}/wechat", params=query, data=xml
         ) as response:
-            return response.status, await response.text()
+            body, self.heard = await response.text(), time.perf_counter()
+            return response.status, body
 
     async def say(self, user, text, copies=1, reply_to=None):
         self.start(self._deliver(user, self.xml(user, MsgType="text", Content=text), copies))
@@ -104,7 +105,7 @@ class WeChat(Platform):
             self.rejections.append(text)
             return 45002
         shown = re.sub(r"</?a\b[^>]*>", "", text).replace("\u200b", "")
-        self.sent.append(Sent(str(next(self.ids)), user, shown))
+        self.sent.append(Sent(str(next(self.ids)), user, shown, at=self.heard))
         return 0
 
     async def _token(self, request):
@@ -113,7 +114,7 @@ class WeChat(Platform):
         return web.json_response({"access_token": self.access_token, "expires_in": 7200})
 
     async def _send(self, request):
-        body = await request.json()
+        body, self.heard = await request.json(), time.perf_counter()
         assert "\\u" not in await request.text()
         if fault := self.fault():
             return web.json_response({"errcode": 45011}) if fault == 429 else web.Response(status=500)

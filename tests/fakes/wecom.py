@@ -1,4 +1,5 @@
 import re
+import time
 from contextlib import suppress
 
 from aiohttp import web
@@ -90,7 +91,7 @@ class WeCom(Platform):
                     await socket.send_json(frame)
                 self.socket, self._transport = socket, request.transport
                 async for message in socket:
-                    frame = message.json()
+                    frame, self.heard = message.json(), time.perf_counter()
                     await socket.send_json({"headers": frame["headers"], "errcode": self._take(frame)})
         finally:
             self.socket = None if self.socket is socket else self.socket
@@ -110,7 +111,7 @@ class WeCom(Platform):
             return 40058
         if self.is_too_fast(chat, 30, 60):
             return 45009
-        sent = Sent(str(next(self.ids)), chat, *_rendered(content))
+        sent = Sent(str(next(self.ids)), chat, *_rendered(content), at=self.heard)
         sent.pings = re.findall(r"<@\w+>|@all\b", content)
         if old := self._streams.get(stream.get("id")):  # feedback counts only on a stream's first frame
             old.versions.append(old.text)

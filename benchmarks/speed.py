@@ -17,6 +17,7 @@ import subprocess
 import sys
 import time
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -128,7 +129,6 @@ async def with_votes(home, fresh):
     rng, noise, questions = random.Random(0), np.random.default_rng(0), fresh(200)
     async with Askloop(home) as app:
         await app.settle()
-        without = await median_ms(app.search, questions)
         model, hits = app.knowledge.model(), [await app.search(question, 30) for question in questions]
         texts, near = [f"question {n}" for n in range(VOTES)], [n % len(questions) for n in range(VOTES)]
         vectors = model.questions(questions)[near]
@@ -154,7 +154,13 @@ async def with_votes(home, fresh):
         started = time.perf_counter()
         await app.settle()
         yield f"Loading {VOTES:,} votes, s", time.perf_counter() - started
-        yield f"What {VOTES:,} votes add to a search, ms", await median_ms(app.search, questions) - without
+        await app.assistants.create("untaught", ["default"])
+        await app.assistants.update("untaught", options={"learning": False})
+        untaught, added = partial(app.search, assistant="untaught"), []
+        for turn in range(8):  # short turns, on different questions, so that both meet the same noise
+            own, others = (questions[start % 8 :: 8] for start in (turn, turn + 4))
+            added.append(await median_ms(app.search, own) - await median_ms(untaught, others))
+        yield f"What {VOTES:,} votes add to a search, ms", median(added)
 
 
 async def served(home, fresh):

@@ -36,7 +36,9 @@ class Code:
         return re.compile(f"(?<!{before}){_GAP.join(self.parts)}(?!{after})")
 
     def is_in(self, text: str) -> bool:
-        return bool(self._pattern.search(text))
+        return all(part in text for part in self.parts) and bool(
+            self._pattern.search(text)
+        )  # spares compiling
 
     def defined_at(self, text: str) -> int | None:
         """The number of a line that starts with it. Elsewhere, a table only mentions it."""

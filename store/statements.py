@@ -7,11 +7,11 @@ So on SQLite these are compiled once and handed to the driver. On PostgreSQL the
 import sqlite3
 from collections import namedtuple
 from functools import cache
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 from sqlalchemy import ARRAY, JSON, Connection, Dialect, Engine, FunctionElement, bindparam, update
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.compiler import compiles
 from sqlmodel import Session, SQLModel
@@ -127,7 +127,9 @@ def _default_makers(model: Any) -> dict[str, Any]:
 def _insert(model: Any, dialect: str, replace: bool) -> Statement:
     table = model.__table__
     given: dict[str, Any] = {name: bindparam(name) for name in _given(model)}
-    statement = (sqlite if dialect == "sqlite" else postgresql).insert(table).values(given)
+    statement = (
+        import_module(f"sqlalchemy.dialects.{dialect}").insert(table).values(given)
+    )  # each is slow to import
     if not replace:
         return Statement(statement.on_conflict_do_nothing().returning(*table.primary_key))
     others = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}

@@ -32,7 +32,7 @@ class Matrix:
         return id in self._rows
 
     def get(self, ids: Iterable[int]) -> Vectors:
-        return self._vectors[[self._rows[id] for id in ids]]
+        return self._vectors.take([self._rows[id] for id in ids], axis=0)
 
     def add(self, ids: Sequence[int], vectors: Vectors) -> None:
         start, end = len(self), len(self) + len(ids)
@@ -65,7 +65,7 @@ class Matrix:
             rows = _smallest(-np.vecdot(self._vectors[: len(self)], vector), limit)
         else:
             shortlist = self._shortlist(vector, max(SHORTLIST, 4 * limit))
-            rows = shortlist[_smallest(-np.vecdot(self._vectors[shortlist], vector), limit)]
+            rows = shortlist[_smallest(-np.vecdot(self._vectors.take(shortlist, axis=0), vector), limit)]
         return [self._ids[row] for row in rows.tolist()]
 
     def _shortlist(self, vector: Vectors, size: int) -> NDArray[np.intp]:

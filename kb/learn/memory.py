@@ -67,11 +67,13 @@ class Memory:
             ids = self._votes.nearest(vector, reach)
             for lesson in map(self._lessons.__getitem__, ids):
                 votes.setdefault((lesson.user, lesson.credit[0].passage_id), lesson.id)
-            if len(votes) >= limit or len(ids) < reach:
+                if len(votes) == limit:
+                    break
+            if len(votes) == limit or len(ids) < reach:
                 break
         return [
             *self._paired(self._fixes, self._fixes.nearest(vector, limit)),
-            *self._paired(self._votes, list(votes.values())[:limit]),
+            *self._paired(self._votes, list(votes.values())),
         ]
 
     def _paired(self, matrix: Matrix, ids: list[int]) -> Iterator[tuple[Lesson, Vectors]]:

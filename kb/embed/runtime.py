@@ -1,7 +1,9 @@
 """Runs an exported model on ONNX Runtime, without torch."""
 
+import ctypes
 import json
 import os
+import platform
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -27,6 +29,7 @@ class ExportedModel(Model):
         self._folder = folder
         self._prompts = json.loads((folder / "export.json").read_text(encoding="utf-8"))["prompts"]
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        _release_free_memory()  # parsing the vocabulary leaves about 90 MB of it
         self._table = np.load(folder / "tokens.npy", mmap_mode="r")  # only the rows in use take memory
         self._quick = self._session(threads=min(CORES, 4))
         self._asking = 0
@@ -68,3 +71,8 @@ class ExportedModel(Model):
         tokens = self._table[self._tokenizer.encode(text).ids].astype(np.float32)
         vector: Vectors = session.run(None, {"tokens": tokens[None]})[0][0]
         return vector
+
+
+def _release_free_memory() -> None:
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

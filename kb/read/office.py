@@ -8,7 +8,7 @@ from typing import Any
 import office_oxide
 
 from askloop.kb.read.blocks import Block, Content, Unreadable, fenced, linked
-from askloop.kb.read.tables import table
+from askloop.kb.read.tables import Cell, table, unspanned
 
 Element = dict[str, Any]
 
@@ -86,22 +86,9 @@ def _is_contents_entry(element: Element) -> bool:
 
 
 def _grid(rows: list[Element]) -> Iterator[list[str]]:
-    spanning: dict[int, tuple[str, int]] = {}  # by column: a cell from above, and the rows it has left
-    for row in rows:
-        cells: list[str] = []
-        waiting = list(row["cells"])
-        while waiting or len(cells) in spanning:
-            if len(cells) in spanning:
-                text, left = spanning.pop(len(cells))
-                texts = [text]
-            else:
-                cell = waiting.pop(0)
-                texts, left = [_lines(cell["content"]), *[""] * (cell["col_span"] - 1)], cell["row_span"]
-            for text in texts:
-                if left > 1:
-                    spanning[len(cells)] = text, left - 1
-                cells.append(text)
-        yield cells
+    return unspanned(
+        [Cell(_lines(c["content"]), c["row_span"], c["col_span"]) for c in row["cells"]] for row in rows
+    )
 
 
 def _lines(elements: list[Element]) -> str:

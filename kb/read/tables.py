@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise, zip_longest
+from typing import NamedTuple
 
 from askloop.kb.read.blocks import Block
 from askloop.kb.text import asks, fold
@@ -16,6 +17,32 @@ _QUESTION = re.compile(
 _NUMBER = re.compile(r"[-−]?\d+\.?|0[xX][\da-fA-F]+")
 _PERHAPS_QUESTION = ("q", "query", "问")
 _ANSWER = re.compile(r"a|answers?|reply|response|sectioncontent|(?:标准|参考)?答案?|回答|解答|回复|分段内容")
+
+
+class Cell(NamedTuple):
+    text: str
+    rows: int
+    columns: int
+
+
+def unspanned(rows: Iterable[list[Cell]]) -> Iterator[list[str]]:
+    """A cell belongs to each row that it spans, and to the first of its columns."""
+    spanning: dict[int, tuple[str, int]] = {}  # by column: a cell from above, and the rows it has left
+    for row in rows:
+        cells: list[str] = []
+        waiting = list(row)
+        while waiting or len(cells) in spanning:
+            if len(cells) in spanning:
+                text, left = spanning.pop(len(cells))
+                texts = [text]
+            else:
+                cell = waiting.pop(0)
+                texts, left = [cell.text, *[""] * (cell.columns - 1)], cell.rows
+            for text in texts:
+                if left > 1:
+                    spanning[len(cells)] = text, left - 1
+                cells.append(text)
+        yield cells
 
 
 def column_name(cell: str) -> str:

@@ -6,6 +6,8 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from textwrap import indent
+from typing import Any
 from urllib.parse import unquote
 
 from defusedxml.ElementTree import fromstring
@@ -13,6 +15,7 @@ from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
 
 from askloop.kb.read.blocks import Block, Content, Unreadable, read_text
 from askloop.kb.read.markdown import markdown_blocks
+from askloop.kb.read.tables import Cell, unspanned
 
 _OPTIONS = ConversionOptions(
     extract_metadata=False,
@@ -75,5 +78,35 @@ def read_epub(path: Path) -> list[Content]:
 
 def _blocks(html: str) -> Iterator[Block]:
     html = re.sub(r"(?i)(?<=\d)<sup>(?=[-−]?\d)", "^<sup>", html)  # or 10³ would read as 103
-    markdown = _MENU_ITEM.sub("", convert(html, _OPTIONS).content or "")
+    page = convert(html, replace(_OPTIONS, include_document_structure="rowspan" in html.lower()))
+    markdown = _MENU_ITEM.sub("", _with_spans_filled(page.content or "", page.tables))
     return (replace(block, place="") for block in markdown_blocks(markdown))  # those lines are not the file's
+
+
+def _with_spans_filled(markdown: str, tables: list[Any]) -> str:
+    """The converter's Markdown has a cell in the first of its rows alone."""
+    spanned = {
+        _lines(table.markdown): table.grid
+        for table in tables
+        if any(cell.row_span > 1 for cell in table.grid.cells)
+    }
+
+    def filled(table: re.Match[str]) -> str:
+        grid = spanned.get(_lines(table[0]))
+        return indent(_as_markdown(grid), table[1]) if grid else table[0]
+
+    return re.sub(r"(?m)^( *)\|.*(?:\n *\|.*)+", filled, markdown)
+
+
+def _lines(table: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"(?m)^ *(\|.*)", table))
+
+
+def _as_markdown(grid: Any) -> str:
+    rows: list[list[Cell]] = [[] for _ in range(grid.rows)]
+    for cell in grid.cells:
+        rows[cell.row].append(Cell(re.sub(r"(?<!\\)\|", r"\\|", cell.content), cell.row_span, cell.col_span))
+    header, *body = (texts for own, texts in zip(rows, unspanned(rows), strict=True) if own)
+    width = max(map(len, [header, *body]))
+    header += [""] * (width - len(header))
+    return "\n".join(f"| {' | '.join(texts)} |" for texts in [header, ["---"] * width, *body])

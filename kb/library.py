@@ -239,7 +239,8 @@ class Library:
             kb_id = find_kb(session, kb).id
             if not session.exec(delete(Folder).filter_by(kb_id=kb_id, path=path)).rowcount:
                 raise AskloopError(f"{path} is not a folder of {kb}. `askloop kb list` shows them.")
-            inside = (col(File.kb_id) == kb_id) & col(File.path).startswith(path + os.sep, autoescape=True)
+            # Not by LIKE, which ignores case on SQLite.
+            inside = (col(File.kb_id) == kb_id) & (func.substr(File.path, 1, len(path) + 1) == path + os.sep)
             files = col(Document.file_id).in_(select(File.id).where(inside))
             catalog.log_changes(session, kb_id, catalog.passage_ids(session, files))
             session.exec(delete(File).where(inside))

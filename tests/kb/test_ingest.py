@@ -160,3 +160,16 @@ async def test_a_renamed_folder_is_the_same_folder_until_it_is_forgotten(empty, 
     await empty.library.forget_folder(renamed, "default")
     await empty.knowledge.sync()
     assert await found(empty, "about") == []
+
+
+async def test_forgetting_a_folder_spares_one_that_differs_only_in_case(stored, docs):
+    if (other := docs.with_name("DOCS")).exists():
+        pytest.skip("this file system ignores case")
+    other.mkdir()
+    for folder in (docs, other):
+        (folder / "zorblat.md").write_text(f"Zorblat in {folder.name}.")
+    await stored.ingest([docs, other])
+    await stored.library.forget_folder(docs, "default")
+    assert [hit.body for hit in await stored.search("zorblat") if "Zorblat" in hit.text] == [
+        "Zorblat in DOCS."
+    ]

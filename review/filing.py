@@ -19,7 +19,7 @@ IS_GAP: ColumnElement[bool] = and_(
 )
 _PENDING = select(Case).filter_by(status="pending")
 _PENDING_OR_GAP = select(Case).where(or_(col(Case.status) == "pending", IS_GAP))
-_AFTER = Statement(select(Case.id, Case.question).where(col(Case.id) > bindparam("last")))
+_FROM = Statement(select(Case.id, Case.question).where(col(Case.id) >= bindparam("last")))
 
 
 class Filing:
@@ -28,7 +28,7 @@ class Filing:
     def __init__(self) -> None:
         self._model = ""
         self._questions = Matrix()  # by case
-        self._last = 0
+        self._last = 0, ""  # the newest case taken in, and the digest of its question
 
     def file(
         self,
@@ -91,13 +91,15 @@ class Filing:
 
     def _catch_up(self, session: Session, model: Model, question: str) -> Vectors | None:
         """Take in the cases filed since the last call. Returns the stored vector of `question`."""
-        if model.name != self._model:
-            self._model, self._questions, self._last = model.name, Matrix(), 0
-        new = {id: digest(text) for id, text in _AFTER.run(session, last=self._last)}
+        new = {id: digest(text) for id, text in _FROM.run(session, last=self._last[0])}
+        # After a rollback, that case is gone or its id is another's.
+        if model.name != self._model or new.pop(self._last[0], "") != self._last[1]:
+            self._model, self._questions, self._last = model.name, Matrix(), (0, "")
+            return self._catch_up(session, model, question)
         held = stored.load(session, model.name, "question", [digest(question), *new.values()])
         if ids := [id for id in new if new[id] in held]:
             self._questions.add(ids, stored.unpack([held[new[id]] for id in ids]))
-        self._last = max(new, default=self._last)
+        self._last = max(new.items(), default=self._last)
         return stored.unpack([data])[0] if (data := held.get(digest(question))) else None
 
 

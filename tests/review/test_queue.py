@@ -6,6 +6,7 @@ import pytest
 
 from askloop import AskloopError
 from askloop.review.cases import Remedy
+from askloop.review.exchanges import Asker
 from askloop.store.tables import Exchange, Lesson, Vote
 from tests.helpers import ENCODER, OFF_TOPIC, WARRANTY, rows, write_jsonl
 
@@ -63,6 +64,21 @@ async def test_a_curated_answer_serves_rewordings_and_nothing_else(app, fixed, r
     assert not any("written" in text for text in [(await app.ask(q)).text for q in others])
     await app.assistants.create("other", ["default"])
     assert "written" not in (await app.ask(fixed, assistant="other")).text
+
+
+async def test_cases_that_were_rolled_back_do_not_mislead_later_merges(stored):
+    exchanges, asker = stored.review.exchanges, Asker("ann")
+    lost = [await exchanges.draft(question, asker, "default") for question in (OFF_TOPIC, "Who won the cup?")]
+    with pytest.raises(ZeroDivisionError), stored.db.write() as session:
+        for draft in lost:
+            exchanges.keep(session, draft, asker)
+        raise ZeroDivisionError
+    for question in ("Which birds migrate in autumn?", OFF_TOPIC, "Which birds migrate in autumn?"):
+        await stored.ask(question)
+    assert [(case.question, case.wordings) for case in await stored.cases()] == [
+        ("Which birds migrate in autumn?", []),
+        (OFF_TOPIC, []),
+    ]
 
 
 async def test_a_synonym_is_a_fix(app):

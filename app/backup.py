@@ -1,15 +1,16 @@
 """A whole home in one file: its records as a SQLite database, and the files that people keep beside them."""
 
+import os
 import tempfile
 import tomllib
 import uuid
 import zipfile
-from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 from sqlmodel import select
 
+from askloop.audit.bank import find_bank
 from askloop.config.errors import AskloopError
 from askloop.config.home import Home
 from askloop.store.database import Database
@@ -21,8 +22,8 @@ DATABASE = "askloop.db"
 
 
 @threaded
-def backup(db: Database, home: Home, path: Path) -> None:
-    """Safe while the home is being served."""
+def backup(db: Database, home: Home, path: Path, bank: Path | None = None) -> None:
+    """Safe while the home is being served. `bank` is the setting audit.bank."""
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         with closing(Database(Path(scratch))) as snapshot:
             copy_records(db, snapshot)
@@ -32,7 +33,7 @@ def backup(db: Database, home: Home, path: Path) -> None:
             unfinished, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
         ) as archive:
             archive.write(Path(scratch, DATABASE), DATABASE)
-            for file in _files(home):
+            for file in _files(home, bank):
                 archive.write(file, file.relative_to(home.path))
         unfinished.replace(path)
 
@@ -51,13 +52,16 @@ def restore(db: Database, home: Home, path: Path) -> list[Path]:
                 archive.extractall(folder)
         except (zipfile.BadZipFile, KeyError):
             raise AskloopError(f"{path} is damaged, or is not an askloop backup.") from None
+        files = [
+            file for file in scratch.path.rglob("*") if file.is_file() and file != scratch.path / DATABASE
+        ]
         with closing(Database(scratch.path)) as snapshot:  # which migrates an older format
             with snapshot.write() as session:
                 for kb in session.exec(select(KnowledgeBase)):
                     kb.uid = uuid.uuid4().hex  # the original may live on, in the same Weaviate
             copy_records(snapshot, db)
         aside = []
-        for file in _files(scratch):
+        for file in files:
             target = home.path / file.relative_to(scratch.path)
             # Settings that name a database would lead this home back to the original's.
             elsewhere = file == scratch.settings and "database_url" in tomllib.loads(
@@ -65,13 +69,15 @@ def restore(db: Database, home: Home, path: Path) -> list[Path]:
             )
             if elsewhere or (target.exists() and target.read_bytes() != file.read_bytes()):
                 aside.append(target := target.with_name(f"{target.name}.restored"))
+            target.parent.mkdir(parents=True, exist_ok=True)
             file.chmod(0o600)
             file.replace(target)
         return aside
 
 
-def _files(home: Home) -> Iterator[Path]:
-    banks = (home.questions.with_suffix(suffix) for suffix in (".jsonl", ".csv", ".xlsx"))
-    return (
-        path for path in (home.settings, home.synonyms, *banks, *home.reports.glob("*")) if path.is_file()
-    )
+def _files(home: Home, bank: Path | None) -> list[Path]:
+    banks = {home.questions.with_suffix(suffix) for suffix in (".jsonl", ".csv", ".xlsx")}
+    if chosen := bank and find_bank(home.questions, bank):
+        banks.add(Path(os.path.normpath(chosen)))
+    paths = (home.settings, home.synonyms, *banks, *home.reports.glob("*"))
+    return sorted({path for path in paths if path.is_file() and path.is_relative_to(home.path)})

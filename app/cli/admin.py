@@ -75,7 +75,7 @@ async def backup(app: "Askloop", file: Path) -> None:
     """Write the whole home to one file. Safe while serving."""
     from askloop.backup import backup
 
-    await backup(app.db, app.home, file)
+    await backup(app.db, app.home, file, app.settings.audit.bank)
     print(f"Wrote {file}.")
 
 

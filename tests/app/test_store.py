@@ -109,6 +109,15 @@ async def test_a_backup_carries_a_whole_home_between_databases(app, tmp_path, re
         assert (await third.ask(WARRANTY)).id > answer.id
 
 
+async def test_a_backup_holds_the_bank_that_the_settings_name(empty, tmp_path):
+    (empty.home.path / "banks").mkdir()
+    (empty.home.path / "banks/ours.csv").write_text("question\nWhy?")
+    await backup(empty.db, empty.home, file := tmp_path / "backup.zip", Path("banks/ours.csv"))
+    async with Askloop(tmp_path / "new") as new:
+        assert await restore(new.db, new.home, file) == []
+        assert (new.home.path / "banks/ours.csv").read_text() == "question\nWhy?"
+
+
 async def test_a_file_that_is_no_backup_is_refused(empty, tmp_path):
     with zipfile.ZipFile(tmp_path / "other.zip", "w") as archive:
         archive.writestr("readme", "hello")

@@ -57,7 +57,7 @@ async def diagnose(
         if knowledge.llm.service:
             passages = [
                 ("the log", "\n".join(finding.evidence)[:6000]),
-                *((h.citation("en"), h.text) for h in finding.sources),
+                *((h.citation("en"), h.body) for h in finding.sources),
             ]
             question = f"This {finding.level} occurs {finding.count} times: {finding.message}"
             try:

@@ -220,10 +220,10 @@ class _Run:
         passages: list[tuple[str, str]] = []
         left = self._options.context_characters
         for hit in found.hits:
-            if passages and len(hit.text) > left:
+            if passages and len(hit.body) > left:
                 break
-            passages.append((hit.citation("en"), hit.text[:left]))
-            left -= len(hit.text)
+            passages.append((hit.citation("en"), hit.body[:left]))  # the citation has the heading
+            left -= len(hit.body)
         return passages
 
     async def _call(self, step: str, prompt: Prompt, on_text: OnText | None = None) -> str | None:

@@ -112,8 +112,8 @@ def _parsed(fields: dict[str, Any], queue: str) -> Line:
     if line.exported.startswith(line.status) or not line.exported:
         filled = line.answer or line.document or line.passage or line.synonyms
         status = queue if line.exported else line.status
-        unchanged = status == "pending" and (line.status == "pending")
-        line = line.model_copy(update={"status": "approved" if unchanged and filled else status})
+        undecided = status == line.status == "pending"
+        line = line.model_copy(update={"status": "approved" if undecided and filled else status})
     return line
 
 

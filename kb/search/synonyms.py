@@ -26,7 +26,7 @@ class Synonyms:
     def __init__(self, db: Database, path: Path) -> None:
         self._db = db
         self._path = path
-        self.stamp: object = None
+        self._stamp: object = None
         self._from_file: Groups = []
         self._revision = -1
         self._by_term: dict[str, list[tuple[str, list[str], int | None]]] = {}
@@ -63,9 +63,9 @@ class Synonyms:
             stamp: object = stat.st_mtime_ns, stat.st_size, stat.st_ino
         except FileNotFoundError:
             stamp = None
-        if (stamp, revision) == (self.stamp, self._revision):
+        if (stamp, revision) == (self._stamp, self._revision):
             return
-        if stamp != self.stamp:
+        if stamp != self._stamp:
             try:
                 self._from_file, self.problem = parse(read_text(self._path)) if stamp else [], ""
             except (ValueError, Unreadable, OSError) as error:
@@ -73,14 +73,14 @@ class Synonyms:
                 log.warning("%s. Its last good version stays in use.", self.problem)
         with self._db.read() as session:
             fixed = session.exec(
-                select(Fix.synonyms, Fix.assistant_id).filter_by(answer=None, document_id=None)
+                select(Fix.synonyms, Fix.assistant_id).filter_by(active=True, answer=None, document_id=None)
             ).all()
         by_term: dict[str, list[tuple[str, list[str], int | None]]] = {}
         for group, owner in [*((group, None) for group in self._from_file), *fixed]:
             for word in group:
                 key = terms(word)[0] if word.isascii() and terms(word) else fold(word)[0]
                 by_term.setdefault(key, []).append((word, list(group), owner))
-        self._by_term, self.stamp, self._revision = by_term, stamp, revision
+        self._by_term, self._stamp, self._revision = by_term, stamp, revision
 
 
 def parse(text: str) -> Groups:

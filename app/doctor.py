@@ -1,8 +1,9 @@
 """Checks each part of a home, and names what is wrong."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 from askloop.audit.bank import find_bank, read_bank
 from askloop.bots.adapter import Retry, Undeliverable
@@ -24,23 +25,26 @@ class Check:
 
 async def examine(app: Askloop) -> list[Check]:
     hub = Service(app).hub
-    parts: dict[str, Awaitable[str]] = {
-        "records": _records(app),
-        "embedding": _embedding(app),
-        "index": _index(app),
-        "language model": _language_model(app),
-        "synonyms": _synonyms(app),
-        "question bank": _bank(app),
-        **{name: _platform(app, inbox) for name, inbox in hub.inboxes.items()},
+    parts: dict[str, Callable[[], Awaitable[str]]] = {
+        "records": partial(_records, app),
+        "embedding": partial(_embedding, app),
+        "index": partial(_index, app),
+        "language model": partial(_language_model, app),
+        "synonyms": partial(_synonyms, app),
+        "question bank": partial(_bank, app),
+        **{name: partial(_platform, app, inbox) for name, inbox in hub.inboxes.items()},
     }
-    checks = []
-    for part, check in parts.items():
-        try:
-            checks.append(Check(part, True, await check))
-        except (AskloopError, Retry, Undeliverable) as error:
-            checks.append(Check(part, False, str(error)))
-    await hub.close()
-    return checks
+    try:
+        return [await _outcome(part, check) for part, check in parts.items()]
+    finally:
+        await hub.close()
+
+
+async def _outcome(part: str, check: Callable[[], Awaitable[str]]) -> Check:
+    try:
+        return Check(part, True, await check())
+    except (AskloopError, Retry, Undeliverable) as error:
+        return Check(part, False, str(error))
 
 
 async def _records(app: Askloop) -> str:

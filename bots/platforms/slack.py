@@ -66,7 +66,7 @@ class Slack(Adapter[settings.Slack]):
         # The outbox does the retrying. Its debug log would show tokens, so the SDK gets a quieter one.
         self._log = logging.getLogger(f"{__name__}.sdk")
         self._log.setLevel(logging.WARNING)
-        self._http = open_session()
+        self._http = open_session(settings.api_url)
         self._client = AsyncWebClient(
             revealed(settings.bot_token),
             settings.api_url.rstrip("/") + "/",

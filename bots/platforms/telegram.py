@@ -33,7 +33,7 @@ from askloop.bots.adapter import (
     Undeliverable,
 )
 from askloop.bots.markup import Span, plain, utf16_length
-from askloop.bots.platforms.http import open_session
+from askloop.bots.platforms.http import CONNECT_SECONDS, open_session
 from askloop.config import settings
 from askloop.config.errors import AskloopError
 from askloop.config.secrets import Redactor, secrets_in
@@ -56,10 +56,10 @@ _MENTION = re.compile(r"(?<![\w@])@\w{3,}", re.ASCII)
 class _Transport(BaseRequest):
     """The library's own, on httpx, adds a third of a search to each reply."""
 
-    read_timeout = 30.0  # `get_updates` adds its wait to this
+    read_timeout = 30.0
 
-    def __init__(self) -> None:
-        self._http = open_session()
+    def __init__(self, url: str) -> None:
+        self._http = open_session(url)
 
     async def initialize(self) -> None:
         return
@@ -77,8 +77,10 @@ class _Transport(BaseRequest):
         **__: Any,
     ) -> tuple[int, bytes]:
         form = request_data.url_encoded_parameters() if request_data else ""
-        timeout = aiohttp.ClientTimeout(read_timeout or self.read_timeout)
-        async with self._http.request(method, url, data=form, headers=FORM, timeout=timeout) as response:
+        timeout = aiohttp.ClientTimeout(read_timeout or self.read_timeout, sock_connect=CONNECT_SECONDS)
+        async with self._http.request(
+            method, url, data=form, headers=FORM, timeout=timeout, allow_redirects=False
+        ) as response:
             return response.status, await response.read()
 
 
@@ -95,7 +97,7 @@ class Telegram(Adapter[settings.Telegram]):
         super().__init__(settings, host)
         # It logs its URL, and the token is part of that.
         logging.getLogger("telegram.Bot").addFilter(Redactor(secrets_in(settings)))
-        self._transport = _Transport()
+        self._transport = _Transport(settings.api_url)
         self._bot = telegram.Bot(
             revealed(settings.token),
             base_url=settings.api_url.rstrip("/").removesuffix("/bot") + "/bot",
@@ -131,7 +133,7 @@ class Telegram(Adapter[settings.Telegram]):
             log.info("Telegram is live as %s.", name)
             while True:
                 updates = await self._bot.get_updates(
-                    self._offset, timeout=timedelta(seconds=25), allowed_updates=UPDATES
+                    self._offset, timeout=timedelta(seconds=25), read_timeout=5, allowed_updates=UPDATES
                 )
                 for update in updates:
                     await self._take(update)
@@ -315,4 +317,4 @@ def _translated() -> Iterator[None]:
     except (error.BadRequest, error.Forbidden) as refusal:
         raise Undeliverable(refusal.message) from None
     except error.TelegramError as failure:
-        raise Retry(f"cannot reach Telegram ({type(failure).__name__})") from None
+        raise Retry(f"cannot reach Telegram ({type(failure.__cause__ or failure).__name__})") from None

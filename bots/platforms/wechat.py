@@ -67,7 +67,7 @@ class WeChat(Adapter[settings.WeChat]):
 
     def __init__(self, settings: settings.WeChat, host: Host) -> None:
         super().__init__(settings, host)
-        self._http = open_session()
+        self._http = open_session(settings.api_url)
         self._token = revealed(settings.token)
         self._envelope = (
             Envelope(revealed(settings.aes_key), settings.app_id or "") if settings.aes_key else None

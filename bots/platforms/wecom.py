@@ -13,6 +13,7 @@ import aiohttp
 
 from askloop.bots.adapter import Abilities, Adapter, Event, Host, Message, Rate, Retry, Undeliverable
 from askloop.bots.markup import Span, markdown
+from askloop.bots.platforms.http import open_session
 from askloop.config import settings
 from askloop.config.errors import AskloopError
 from askloop.config.settings import revealed
@@ -118,7 +119,7 @@ class WeCom(Adapter[settings.WeCom]):
         credentials = {"bot_id": self.settings.bot_id, "secret": revealed(self.settings.secret)}
         try:
             async with (
-                aiohttp.ClientSession(trust_env=True) as http,
+                open_session(self.settings.url) as http,
                 http.ws_connect(self.settings.url) as socket,
             ):
                 await socket.send_json(

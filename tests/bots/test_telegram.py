@@ -212,8 +212,9 @@ async def test_the_webhook_needs_its_secret(bot, run):
         assert len(bot.sent) == 1
 
 
-async def test_the_environments_proxy_is_used(bot, run, monkeypatch):
-    monkeypatch.setenv("http_proxy", bot.url)
+@pytest.mark.parametrize(("variable", "scheme"), [("http_proxy", "http://"), ("ALL_PROXY", "")])
+async def test_the_environments_proxy_is_used(bot, run, monkeypatch, variable, scheme):
+    monkeypatch.setenv(variable, scheme + bot.url.removeprefix("http://"))
     async with run(bot, api_url=f"http://127.0.0.1:{free_port()}"):  # nothing listens there
         assert "P-31" in (await bot.ask("ann", ENCODER)).text
 

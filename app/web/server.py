@@ -67,6 +67,7 @@ class Server:
             self.api,
             log_config=None,
             access_log=False,
+            http="h11",  # httptools, if installed, would read headers of any size
             lifespan="off",
             ws="none",
             timeout_graceful_shutdown=5,

@@ -135,6 +135,13 @@ async def test_an_upload_cannot_choose_its_path_and_no_request_reads_the_servers
     await site.call("admin", "PUT /api/synonyms", 413, text=" " * 2**20)
 
 
+async def test_headers_without_end_are_cut_off(bare_site):
+    reader, writer = await asyncio.open_connection("127.0.0.1", bare_site.app.settings.http.port)
+    writer.write(b"GET /healthz HTTP/1.1\r\nHost: a\r\nX-Long: " + b"a" * 2**16)
+    assert b" 400 " in await asyncio.wait_for(reader.readline(), 15)
+    writer.close()
+
+
 async def test_the_first_admin_comes_from_a_one_time_link(capsys, bare_site):
     site, token = bare_site, re.search(r"token=(\S+)", capsys.readouterr().out)[1]
     form = {"name": "ann", "password": PASSWORD}

@@ -28,9 +28,7 @@ log = logging.getLogger(__name__)
 
 AT_ONCE = 32  # lanes in one process. Those beyond wait their turn, or go to another replica.
 
-# Starting at the oldest event that waits anywhere skips the many handled ones that a flood leaves.
-_OLDEST = select(func.min(Incoming.id)).filter_by(done=False).correlate(None).scalar_subquery()
-_WAITING = select(Incoming).filter_by(lane=bindparam("lane"), done=False).where(Incoming.id >= _OLDEST)
+_WAITING = select(Incoming).filter_by(lane=bindparam("lane"), done=False)
 _FIRST = Statement(_WAITING.order_by(col(Incoming.id)).limit(1))
 _IS_DONE = Statement(select(Incoming.id).filter_by(key=bindparam("key"), done=True))
 _DONE = Statement(
@@ -96,15 +94,16 @@ class Inbox:
         event = Event(**row.event)
         to = Message(event.chat, [], event.thread, event.direct, preview=shown, context=event.context)
         try:
-            following = await self._finish(row, event, await self._respond(row, event, to), to)
+            reply = await self._respond(row, event, to)
+            following = await self._finish(row, event, reply, to)
         except OperationalError:
             raise  # the database is away or full: the event stays, to be tried again
         except Exception:
             log.exception("Could not handle an event on %s.", self.platform)
-            broken = Reply(say(detect(event.text) or "en", "broken"))
-            following = await self._finish(
-                row, event, broken if event.direct or event.addressed else None, to
+            reply = (
+                Reply(say(detect(event.text) or "en", "broken")) if event.direct or event.addressed else None
             )
+            following = await self._finish(row, event, reply, to)
         if not self.adapter.abilities.passive_seconds:  # else it is collected, or falls due later
             self.outbox.lanes.wake(event.chat)
         self._handled.set()
@@ -159,7 +158,9 @@ class Inbox:
                 return None  # another replica took it while our lock was lost
             if abilities.may_hold:
                 self.outbox.release(session, event.chat, event.context, due_in)
-            if reply := reply(session) if callable(reply) else reply:
+            if callable(reply):
+                reply = reply(session)
+            if reply:
                 self.outbox.add(session, reply, to, due_in)
                 note_answer(session, self.platform, event.sender, to, reply)
             return _FIRST.first(session, lane=row.lane)

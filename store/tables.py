@@ -276,10 +276,11 @@ class Turn(SQLModel, table=True):
 
 class Incoming(Record, table=True):
     __tablename__ = "inbox"
+    __table_args__ = _with(Index(None, "lane", "done", "id"))
 
     key: str = Field(unique=True)
     platform: str
-    lane: str = Field(index=True)  # one user's events in one chat, which are handled in order
+    lane: str  # one user's events in one chat, which are handled in order
     event: dict[str, Any] = Field(sa_type=JSON)  # emptied once handled
     done: bool = Field(default=False, index=True)
     at: datetime = Field(default_factory=now, index=True)

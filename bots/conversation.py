@@ -101,7 +101,7 @@ class Conversation:
             return await self._commands.run(who, name, arguments)
         if name in VERDICTS:
             target = await self.chats.vote_target(who)
-            who.event.addressed = True
+            who.event.addressed = True  # only now: a command gets a reply, but reaches no further than a word
             return await self._vote(who, TypedVote(VERDICTS[name], arguments), target)
         if name == "vote":
             if not (pressed := re.fullmatch(r"(\d{1,9}) (good|bad|withdraw)", arguments)):

@@ -36,9 +36,8 @@ class Code:
         return re.compile(f"(?<!{before}){_GAP.join(self.parts)}(?!{after})")
 
     def is_in(self, text: str) -> bool:
-        return all(part in text for part in self.parts) and bool(
-            self._pattern.search(text)
-        )  # spares compiling
+        # The plain test spares compiling a pattern for most codes.
+        return all(part in text for part in self.parts) and bool(self._pattern.search(text))
 
     def defined_at(self, text: str) -> int | None:
         """The number of a line that starts with it. Elsewhere, a table only mentions it."""

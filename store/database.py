@@ -24,7 +24,7 @@ _POSTGRES_OPTIONS = (
 )
 
 
-_BEGIN = Statement(text("BEGIN IMMEDIATE").columns())
+_BEGIN = Statement(text("BEGIN IMMEDIATE").columns())  # a Statement declares its columns, even if none
 _LOCK = Statement(text("SELECT pg_advisory_xact_lock(0)"))
 
 

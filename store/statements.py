@@ -30,7 +30,7 @@ class Statement:
         return next(iter(self.run(source, **values)), None)
 
     def run(self, source: Source, /, **values: Any) -> list[Row]:
-        """A write needs the session of `Database.write`."""
+        """A write needs the session of `Database.write`. It does not flush that session's objects."""
         bind: Any = source.bind if isinstance(source, Session) else source
         try:
             if isinstance(bind, Connection):
@@ -51,6 +51,7 @@ class Statement:
 class _Compiled:
     def __init__(self, statement: Any, dialect: Dialect) -> None:
         compiled = statement.compile(dialect=dialect)
+        assert not compiled.post_compile_params, "use `Among` in place of `in_`"
         binds = {name: compiled.binds[name] for name in compiled.positiontup}
         columns = statement.exported_columns
         self._sql = compiled.string
@@ -91,13 +92,15 @@ def _compile_among(among: Among, compiler: Any, **options: Any) -> str:
 
 def insert_row(session: Session, table: type[T], /, **values: Any) -> T | None:
     """Returns a plain copy of the new row, or None if a unique value of it is taken."""
-    values = _defaults(table) | values
+    values = _with_defaults(table, values)
     key = _insert(table, session.get_bind().dialect.name, replace=False).first(session, **values)
     return cast(T, SimpleNamespace(**values | key._asdict())) if key else None
 
 
 def replace_row(session: Session, table: type[SQLModel], /, **values: Any) -> None:
-    _insert(table, session.get_bind().dialect.name, replace=True).run(session, **_defaults(table) | values)
+    _insert(table, session.get_bind().dialect.name, replace=True).run(
+        session, **_with_defaults(table, values)
+    )
 
 
 def update_row(session: Session, table: type[SQLModel], id: int, /, **values: Any) -> None:
@@ -105,6 +108,7 @@ def update_row(session: Session, table: type[SQLModel], id: int, /, **values: An
     _update(table, *values).run(session, row=id, **new)
 
 
+@cache
 def _given(model: Any) -> dict[str, Any]:
     """Its fields, less an id that the database counts out."""
     counted = model.__table__.autoincrement_column
@@ -113,8 +117,11 @@ def _given(model: Any) -> dict[str, Any]:
     }
 
 
-def _defaults(model: Any) -> dict[str, Any]:
-    return {name: make() if callable(make) else make for name, make in _default_makers(model).items()}
+def _with_defaults(model: Any, values: dict[str, Any]) -> dict[str, Any]:
+    assert values.keys() <= _given(model).keys(), "no such column"
+    return {
+        name: make() if callable(make) else make for name, make in _default_makers(model).items()
+    } | values
 
 
 @cache
@@ -127,9 +134,8 @@ def _default_makers(model: Any) -> dict[str, Any]:
 def _insert(model: Any, dialect: str, replace: bool) -> Statement:
     table = model.__table__
     given: dict[str, Any] = {name: bindparam(name) for name in _given(model)}
-    statement = (
-        import_module(f"sqlalchemy.dialects.{dialect}").insert(table).values(given)
-    )  # each is slow to import
+    insert = import_module(f"sqlalchemy.dialects.{dialect}").insert  # only this one: each is slow to import
+    statement = insert(table).values(given)
     if not replace:
         return Statement(statement.on_conflict_do_nothing().returning(*table.primary_key))
     others = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}

@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlmodel import col, select
+from sqlmodel import select
 
 from askloop.config.language import say
 from askloop.kb.catalog import SEARCHABLE
 from askloop.kb.read.split import passage_text
 from askloop.store.database import Database
-from askloop.store.statements import Among, Statement
+from askloop.store.statements import Among, Row, Statement
 from askloop.store.tables import Document, Passage
 
 LONGEST_TOPIC = 12  # passages
@@ -60,12 +60,7 @@ def locate(place: str, heading: str, language: str = "en") -> str:
 
 
 _PASSAGES = Statement(
-    select(Passage.id, Passage.document_id, Document.kb_id, Passage.heading)
-    .add_columns(
-        *map(
-            col, [Passage.place, Passage.quote, Passage.digest, Passage.position, Document.name, Passage.body]
-        )
-    )
+    select(Passage, Document.name, Document.kb_id)
     .join(Document)
     .where(Among.of(Passage.id, "ids"), SEARCHABLE)
 )
@@ -73,8 +68,10 @@ _PASSAGES = Statement(
 
 def load_hits(db: Database, ids: Collection[int]) -> dict[int, Hit]:
     """Those of the passages that can still be searched."""
-    rows = _PASSAGES.run(db.engine, ids=list(ids)) if ids else ()
-    return {
-        row.id: Hit(row.name, passage_text(row.heading, row.body), locate(row.place, row.heading), *row[:8])
-        for row in rows
-    }
+    return {row.id: _hit(row) for row in (_PASSAGES.run(db.engine, ids=list(ids)) if ids else ())}
+
+
+def _hit(row: Row) -> Hit:
+    text, location = passage_text(row.heading, row.body), locate(row.place, row.heading)
+    ids = row.id, row.document_id, row.kb_id
+    return Hit(row.name, text, location, *ids, row.heading, row.place, row.quote, row.digest, row.position)

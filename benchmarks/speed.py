@@ -56,6 +56,15 @@ async def median_ms(work, questions, pause=0):
     return 1000 * median(times)
 
 
+async def in_turns(first, second, questions):
+    """The median of each, from short turns, so that both meet the same noise."""
+    turns = [
+        (await median_ms(first, questions[n::8]), await median_ms(second, questions[(n + 4) % 8 :: 8]))
+        for n in range(8)
+    ]
+    return map(median, zip(*turns, strict=True))
+
+
 async def reply_ms(platform, user, question):
     await asyncio.sleep(PAUSE)
     started = time.perf_counter()
@@ -89,9 +98,22 @@ def peer(python, name, folder, questions):
     yield f"{name}: peak memory, MB", result["peak"]
 
 
-async def in_python(home, fresh):
+async def audit_ratio(app, bank):
+    started = time.perf_counter()
+    for question in bank:
+        await app.search(question)
+    searched = time.perf_counter()
+    await app.audit()
+    return (time.perf_counter() - searched) / (searched - started)
+
+
+async def in_python(home, smallest, fresh):
     async with Askloop(home) as app:
         await app.settle()
+        async with Askloop(smallest) as small:
+            await small.settle()
+            here, there = await in_turns(app.search, small.search, fresh(200))
+        yield "Search, in searches at the smallest size", here / there
         yield "Python search, ms", await median_ms(app.search, fresh(200))
         yield "Python ask, stored, ms", await median_ms(app.ask, fresh(100))
 
@@ -107,15 +129,11 @@ async def in_python(home, fresh):
         answered = [(q, await app.knowledge.retriever.find(q, "default")) for q in bank]
         entries = [{"question": q, "decline": found.confidence < 0.45} for q, found in answered]
         write_corpus(app.home.questions, entries)
-        await (
-            app.audit()
-        )  # the first one also looks for near-duplicates, which later ones do only after a change
-        started = time.perf_counter()
-        for question in bank:
-            await app.search(question)
-        searching, started = time.perf_counter() - started, time.perf_counter()
-        await app.audit()
-        yield "A 200-question audit, in 200 searches", (time.perf_counter() - started) / searching
+        await app.audit()  # only the first one, or one after a change, looks for near-duplicates
+        yield (
+            "A 200-question audit, in 200 searches",
+            median([await audit_ratio(app, bank) for _ in range(3)]),
+        )
 
         vectors, matrix = np.load(home.parent / "vectors.npy"), Matrix()
         matrix.add(range(len(vectors)), vectors)
@@ -156,11 +174,8 @@ async def with_votes(home, fresh):
         yield f"Loading {VOTES:,} votes, s", time.perf_counter() - started
         await app.assistants.create("untaught", ["default"])
         await app.assistants.update("untaught", options={"learning": False})
-        untaught, added = partial(app.search, assistant="untaught"), []
-        for turn in range(8):  # short turns, on different questions, so that both meet the same noise
-            own, others = (questions[start % 8 :: 8] for start in (turn, turn + 4))
-            added.append(await median_ms(app.search, own) - await median_ms(untaught, others))
-        yield f"What {VOTES:,} votes add to a search, ms", median(added)
+        taught, untaught = await in_turns(app.search, partial(app.search, assistant="untaught"), questions)
+        yield f"What {VOTES:,} votes add to a search, ms", taught - untaught
 
 
 async def served(home, fresh):
@@ -208,6 +223,7 @@ async def measure(arguments, texts, questions, size):
     built = await homes.build(arguments.work, texts, size)
     shutil.rmtree(home := built.with_name("used"), ignore_errors=True)
     shutil.copytree(built, home)
+    smallest = await homes.build(arguments.work, texts, min(arguments.sizes))
     unused = iter(random.Random(0).sample(questions, len(questions)))
 
     def fresh(number):
@@ -223,7 +239,7 @@ async def measure(arguments, texts, questions, size):
         median(command_seconds(home, "search", q) for q in fresh(3)),
     )
     yield "Command line, `review list`, s", median(command_seconds(home, "review", "list") for _ in range(5))
-    for part in (in_python(home, fresh), served(home, fresh), with_votes(home, fresh)):
+    for part in (in_python(home, smallest, fresh), served(home, fresh), with_votes(home, fresh)):
         async for row in part:
             yield row
 
@@ -249,7 +265,7 @@ if __name__ == "__main__":
     parser.add_argument("set", type=Path)
     parser.add_argument("paths", nargs="*", type=Path)
     parser.add_argument(
-        "--questions", nargs="*", type=Path, default=[], help="more sets: it takes 1,500 questions"
+        "--questions", nargs="*", type=Path, default=[], help="more sets: it takes 1,900 questions"
     )
     parser.add_argument("--sizes", nargs="+", type=int, default=[1500, 20_000, 200_000])
     parser.add_argument(

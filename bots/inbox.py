@@ -20,7 +20,7 @@ from askloop.bots.preview import Preview
 from askloop.config.language import detect, say
 from askloop.kb.text import clean, digest
 from askloop.store.database import Database
-from askloop.store.statements import Statement, insert_row
+from askloop.store.statements import Statement, insert_row, update_row
 from askloop.store.tables import Incoming, now
 from askloop.store.threads import lookup, threaded
 
@@ -144,7 +144,7 @@ class Inbox:
     def _note_preview(self, row: Incoming, shown: str) -> None:
         """After a crash, the whole answer must still replace the half that was shown."""
         with self._db.write() as session:
-            session.exec(update(Incoming).filter_by(id=row.id).values(event=row.event | {"preview": shown}))
+            update_row(session, Incoming, row.id, event=row.event | {"preview": shown})
 
     @threaded
     def _finish(

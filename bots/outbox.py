@@ -166,9 +166,15 @@ class Outbox:
         return _FIRST.first(self._db.engine, platform=self._platform, chat=chat)
 
     @threaded
-    def _update(self, *conditions: Any, **values: Any) -> None:
+    def _update(self, row: Outgoing, **values: Any) -> None:
         with self._db.write() as session:
-            session.exec(update(Outgoing).where(*conditions).values(**values))
+            update_row(session, Outgoing, row.id, **values)
+
+    @threaded
+    def _hold(self, chat: str) -> None:
+        waiting = update(Outgoing).filter_by(platform=self._platform, chat=chat, status="waiting")
+        with self._db.write() as session:
+            session.exec(waiting.values(status="held"))
 
     @threaded
     def _sent(self, row: Outgoing, message_id: str | None) -> None:
@@ -196,15 +202,14 @@ class Outbox:
             try:
                 message_id = await self._adapter.send(message)
             except Hold:
-                same_chat = col(Outgoing.platform) == self._platform, col(Outgoing.chat) == chat
-                await self._update(*same_chat, col(Outgoing.status) == "waiting", status="held")
+                await self._hold(chat)
             except Moved as moved:
                 await self._chats.move(self._platform, chat, str(moved))
             except Exception as error:
-                cause, this = cause_of(error), col(Outgoing.id) == row.id
+                cause = cause_of(error)
                 if isinstance(error, Undeliverable) or now() - row.at > GIVE_UP_AFTER:
                     log.error("Gave up on a message to %s:%s: %s", self._platform, chat, cause)
-                    await self._update(this, status="failed", error=cause)
+                    await self._update(row, status="failed", error=cause)
                     continue
                 pause = getattr(error, "after", None) or min(0.5 * 2**failures, LONGEST_PAUSE)
                 log.log(
@@ -216,7 +221,7 @@ class Outbox:
                     pause,
                 )
                 failures = min(failures + 1, 10)
-                await self._update(this, due=now() + timedelta(seconds=pause))  # stored, to outlast a restart
+                await self._update(row, due=now() + timedelta(seconds=pause))  # stored, to outlast a restart
                 await asyncio.sleep(pause + 0.01)
             else:
                 failures = 0

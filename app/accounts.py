@@ -16,7 +16,7 @@ from sqlmodel import Session, col, delete, select
 from askloop.config.errors import AskloopError, Conflict, NotFound, Refusal
 from askloop.kb.library import checked_name
 from askloop.store.database import Database
-from askloop.store.statements import Statement
+from askloop.store.statements import Row, Statement
 from askloop.store.tables import Account, FailedLogin, Token, now
 from askloop.store.threads import lookup, threaded
 
@@ -162,7 +162,7 @@ class Accounts:
 
     @lookup
     def identify(self, token: str, kind: Kind) -> User | None:
-        row = _VALID.first(self._db.engine, digest=_digest(token), kind=kind, now=now())
+        row = self._valid(token, kind)
         return User(row.id, row.name, row.role) if row else None
 
     @cached_property
@@ -170,7 +170,10 @@ class Accounts:
         return self._hasher.hash(secrets.token_hex())
 
     def _is_setup_token(self, token: str) -> bool:
-        return _VALID.first(self._db.engine, digest=_digest(token), kind="setup", now=now()) is not None
+        return self._valid(token, "setup") is not None
+
+    def _valid(self, token: str, kind: str) -> Row | None:
+        return _VALID.first(self._db.engine, digest=_digest(token), kind=kind, now=now())
 
     def _hash(self, password: str) -> str:
         if 0 < len(password) < SHORTEST_PASSWORD:

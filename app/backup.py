@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sqlmodel import select
 
-from askloop.audit.bank import find_bank
+from askloop.audit.bank import find_bank, usual_banks
 from askloop.config.errors import AskloopError
 from askloop.config.home import Home
 from askloop.store.database import Database
@@ -76,8 +76,8 @@ def restore(db: Database, home: Home, path: Path) -> list[Path]:
 
 
 def _files(home: Home, bank: Path | None) -> list[Path]:
-    banks = {home.questions.with_suffix(suffix) for suffix in (".jsonl", ".csv", ".xlsx")}
+    banks = usual_banks(home.questions)
     if chosen := bank and find_bank(home.questions, bank):
-        banks.add(Path(os.path.normpath(chosen)))
+        banks.append(Path(os.path.normpath(chosen)))
     paths = (home.settings, home.synonyms, *banks, *home.reports.glob("*"))
     return sorted({path for path in paths if path.is_file() and path.is_relative_to(home.path)})

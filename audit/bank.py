@@ -66,11 +66,15 @@ class Entry(BaseModel):
         return digest(self.assistant, self.question)
 
 
+def usual_banks(default: Path) -> list[Path]:
+    """Where the bank is looked for when the settings name none."""
+    return [default.with_suffix(suffix) for suffix in (".jsonl", ".csv", ".xlsx")]
+
+
 def find_bank(default: Path, chosen: Path | None) -> Path | None:
     if chosen:
         return default.parent / chosen.expanduser()
-    found = [path for suffix in (".jsonl", ".csv", ".xlsx") if (path := default.with_suffix(suffix)).exists()]
-    found = [path for path in found if path.stat().st_size]
+    found = [path for path in usual_banks(default) if path.exists() and path.stat().st_size]
     if len(found) > 1:
         raise AskloopError(f"Both {found[0].name} and {found[1].name} could be the bank. Set audit.bank.")
     return found[0] if found else None

@@ -91,10 +91,12 @@ class Filing:
 
     def _catch_up(self, session: Session, model: Model, question: str) -> Vectors | None:
         """Take in the cases filed since the last call. Returns the stored vector of `question`."""
+        if model.name != self._model:
+            self._model, self._questions, self._last = model.name, Matrix(), (0, "")
         new = {id: digest(text) for id, text in _FROM.run(session, last=self._last[0])}
         # After a rollback, that case is gone or its id is another's.
-        if model.name != self._model or new.pop(self._last[0], "") != self._last[1]:
-            self._model, self._questions, self._last = model.name, Matrix(), (0, "")
+        if new.pop(self._last[0], "") != self._last[1]:
+            self._model = ""  # start again
             return self._catch_up(session, model, question)
         held = stored.load(session, model.name, "question", [digest(question), *new.values()])
         if ids := [id for id in new if new[id] in held]:

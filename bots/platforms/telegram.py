@@ -54,7 +54,7 @@ _MENTION = re.compile(r"(?<![\w@])@\w{3,}", re.ASCII)
 
 
 class _Transport(BaseRequest):
-    """The library's own, on httpx, adds a third of a search to each reply."""
+    """The library's own, on httpx, adds a fifth of a search to each reply."""
 
     read_timeout = 30.0
 
@@ -132,6 +132,7 @@ class Telegram(Adapter[settings.Telegram]):
             await self._bot.delete_webhook()
             log.info("Telegram is live as %s.", name)
             while True:
+                # The library adds `read_timeout` to the wait.
                 updates = await self._bot.get_updates(
                     self._offset, timeout=timedelta(seconds=25), read_timeout=5, allowed_updates=UPDATES
                 )

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from contextlib import AsyncExitStack
 from datetime import date
+from itertools import product
 
 import pytest
 
@@ -20,10 +21,12 @@ pytestmark = pytest.mark.slow
 QUESTIONS = {"How long is the warranty?": "24 months", "ALM-1017": "battery low", "臂展是多少": "900"}
 
 
-async def converse(platform, user, rng, expected):
+async def converse(platform, user, rng, rounds, expected):
     """Two questions, and a vote on each: typed, or by the platform's own control."""
-    for question in rng.sample(sorted(QUESTIONS), 2):
-        await asyncio.sleep(rng.uniform(0, 15))
+    turns = sorted(rng.sample(range(len(rounds)), 2))
+    for turn, question in zip(turns, rng.sample(sorted(QUESTIONS), 2), strict=True):
+        await rounds[turn].wait()
+        await asyncio.sleep(rng.uniform(0, 2.5))
         await platform.say(user, question, copies=rng.choice([1, 1, 3]))
         [answer, *_] = await until(
             lambda q=question: [m for m in platform.to(user) if QUESTIONS[q] in m.text], 150, every=0.2
@@ -35,14 +38,21 @@ async def converse(platform, user, rng, expected):
             await platform.say(user, "good" if good else "bad", copies=2)
 
 
-async def load(app, platforms, users, disturb):
-    rng, expected = random.Random(0), {}
-    people = [
-        converse(platform, f"user{n}", random.Random(rng.random()), expected)
-        for platform in platforms
-        for n in range(users)
-    ]
-    await asyncio.gather(disturb(), *people)
+async def load(app, platforms, users, rounds, disturbance):
+    """Each yield of `disturbance` starts a round, so its kills meet traffic on a machine of any speed."""
+    # The votes are random. Learning from them would change the answers that are waited for.
+    await app.assistants.update("default", options={"learning": False})
+    rng, expected, rounds = random.Random(0), {}, [asyncio.Event() for _ in range(rounds)]
+
+    async def disturb():
+        waiting = list(rounds)
+        async for _ in disturbance:
+            waiting.pop(0).set()
+
+    async with asyncio.TaskGroup() as group:
+        group.create_task(disturb())
+        for platform, n in product(platforms, range(users)):
+            group.create_task(converse(platform, f"user{n}", random.Random(rng.random()), rounds, expected))
 
     def finished():
         idle = not rows(app, Incoming, done=False) and not rows(app, Outgoing, status="waiting")
@@ -75,20 +85,17 @@ async def test_a_thousand_questions_and_votes_amid_faults_and_ten_kills(home):
     async with AsyncExitStack() as stack:
         platforms, port = [await stack.enter_async_context(fake()) for fake in FAKES], free_port()
         for platform in platforms:
-            # WeChat outlasts a restart.
-            platform.port, platform.fault_rate, platform.attempts = (
-                port,
-                0.03,
-                300,
-            )
+            platform.port, platform.fault_rate = port, 0.03
+            platform.attempts = 300  # WeChat outlasts a restart
         configure(home, http={"port": port}, **{p.name: p.settings() | {"public": True} for p in platforms})
         app = await stack.enter_async_context(Askloop(home))
         server, rng, unrecorded = await spawn(home, "serve"), random.Random(1), set()
 
-        async def disturb():
+        async def disturbance():
             nonlocal server
+            await until(lambda: is_ready(port), 60)
             for _ in range(10):
-                await until(lambda: is_ready(port), 60)
+                yield
                 await asyncio.sleep(rng.uniform(0.3, 1.2))
                 await rng.choice(platforms[1:3]).drop_sockets()
                 await asyncio.sleep(rng.uniform(0.3, 1.2))
@@ -96,9 +103,10 @@ async def test_a_thousand_questions_and_votes_amid_faults_and_ten_kills(home):
                 await server.wait()
                 unrecorded.update((row.platform, row.chat) for row in rows(app, Outgoing, status="waiting"))
                 server = await spawn(home, "serve")
+                await until(lambda: is_ready(port), 60)
 
         try:
-            await load(app, platforms, 63, disturb)
+            await load(app, platforms, 63, 10, disturbance())
             assert repeats(platforms) <= unrecorded
             server.terminate()
             assert await server.wait() == 0
@@ -120,10 +128,11 @@ async def test_two_replicas_lose_nothing_when_either_is_killed_and_audit_once(tm
                 session.get_one(State, 1).audited_on = date(2020, 1, 1)
             replicas, unrecorded = [await spawn(home, "serve") for home in homes], set()
 
-            async def disturb():
+            async def disturbance():
                 await until(lambda: rows(app, AuditRun), 60)
                 for victim in (0, 1, 0):
                     await until(lambda victim=victim: is_ready(ports[victim]), 60)
+                    yield
                     await asyncio.sleep(2)
                     replicas[victim].kill()
                     await replicas[victim].wait()
@@ -131,6 +140,7 @@ async def test_two_replicas_lose_nothing_when_either_is_killed_and_audit_once(tm
                         (row.platform, row.chat) for row in rows(app, Outgoing, status="waiting")
                     )
                     handled = len(rows(app, Incoming, done=True))
+                    yield
                     await until(
                         lambda handled=handled: len(rows(app, Incoming, done=True)) > handled + 5,
                         60,
@@ -139,7 +149,7 @@ async def test_two_replicas_lose_nothing_when_either_is_killed_and_audit_once(tm
                     replicas[victim] = await spawn(homes[victim], "serve")
 
             try:
-                await load(app, platforms, 50, disturb)
+                await load(app, platforms, 50, 6, disturbance())
                 assert len(rows(app, AuditRun)) == 1 and repeats(platforms) <= unrecorded
             finally:
                 for replica in replicas:

@@ -16,11 +16,11 @@ def open_session(url: str) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(keepalive_timeout=IDLE_SECONDS),
         timeout=aiohttp.ClientTimeout(30, sock_connect=CONNECT_SECONDS),
-        proxy=_proxy(url),
+        proxy=proxy_for(url),
     )
 
 
-def _proxy(url: str) -> str | None:
+def proxy_for(url: str) -> str | None:
     """Not aiohttp's `trust_env`, which takes a thread for each request, and sends the logins of .netrc."""
     target, proxies = urlsplit(url), getproxies()
     proxy = proxies.get(target.scheme.replace("ws", "http")) or proxies.get("all")

@@ -4,7 +4,8 @@ import asyncio
 import html
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import aiohttp
 from slack_bolt import BoltResponse
@@ -28,7 +29,7 @@ from askloop.bots.adapter import (
     Undeliverable,
 )
 from askloop.bots.markup import Span, plain
-from askloop.bots.platforms.http import open_session
+from askloop.bots.platforms.http import open_session, proxy_for
 from askloop.bots.platforms.slack_payloads import Json, content_of, event_of
 from askloop.config import settings
 from askloop.config.errors import AskloopError
@@ -58,6 +59,12 @@ PASSING = ("internal_error", "fatal_error", "service_unavailable", "request_time
 MOST_SPANS = 40
 
 
+class _Socket(AsyncSocketModeHandler):
+    async def handle(self, client: Any, req: Any) -> None:
+        with suppress(ConnectionError):  # the event is stored, so only its acknowledgement is lost
+            await super().handle(client, req)
+
+
 class Slack(Adapter[settings.Slack]):
     abilities = Abilities(limit=3000, buttons=True, edits=1.5, rates=(Rate(3, 3),))
 
@@ -74,6 +81,8 @@ class Slack(Adapter[settings.Slack]):
             retry_handlers=[],
             logger=self._log,
         )
+        # Each of the SDK's clients picks a proxy by itself, and heeds neither NO_PROXY nor ALL_PROXY.
+        self._client.proxy = proxy_for(settings.api_url)
         self._identity: AuthorizeResult | None = None
         self._identifying = asyncio.Lock()
         self._bolt = AsyncApp(
@@ -106,11 +115,12 @@ class Slack(Adapter[settings.Slack]):
         if not self.settings.app_token:
             log.info("Slack is live, by the Events API.")
             return
-        handler = AsyncSocketModeHandler(
+        handler = _Socket(
             self._bolt, revealed(self.settings.app_token), self._log, self._client, ping_interval=5
         )
         try:
-            handler.client.wss_uri = await self._socket_url()
+            handler.client.wss_uri = url = await self._socket_url()
+            handler.client.proxy = proxy_for(url)
             await asyncio.wait_for(handler.connect_async(), 30)  # type: ignore[no-untyped-call]
             log.info("Slack is live, by Socket Mode.")
             down = 0
@@ -148,7 +158,9 @@ class Slack(Adapter[settings.Slack]):
                 url = message.context.get("response_url")
                 if not url or _error(refusal) not in ("not_in_channel", "channel_not_found"):
                     raise
-                sent = await AsyncWebhookClient(url, logger=self._log).send_dict(content_of(message))
+                hook = AsyncWebhookClient(url, logger=self._log)
+                hook.proxy = proxy_for(url)
+                sent = await hook.send_dict(content_of(message))
                 if sent.status_code != 200:
                     raise (Retry if sent.status_code >= 429 else Undeliverable)(
                         f"status {sent.status_code}"

@@ -7,7 +7,7 @@ from askloop.config.language import say
 from askloop.store.tables import Exchange, Vote
 from tests.bots.conftest import FAKES, settled
 from tests.fakes.models import Script
-from tests.helpers import ENCODER, WARRANTY, rows, until
+from tests.helpers import ENCODER, WARRANTY, free_port, rows, until
 
 
 def only(ability):
@@ -123,6 +123,14 @@ async def test_an_answer_whose_reply_cannot_be_stored_leaves_no_exchange(platfor
             broken.setattr(views, "answer_reply", None)
             assert (await platform.ask("ann", ENCODER)).text == say("en", "broken")
         assert rows(app, Exchange) == []
+        assert "P-31" in (await platform.ask("ann", ENCODER)).text
+
+
+async def test_no_proxy_is_heeded(platform, run, monkeypatch):
+    for variable in ("http_proxy", "https_proxy"):
+        monkeypatch.setenv(variable, f"http://127.0.0.1:{free_port()}")  # nothing listens there
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    async with run(platform):
         assert "P-31" in (await platform.ask("ann", ENCODER)).text
 
 

@@ -71,6 +71,19 @@ async def test_the_socket_comes_back(slack, run):
         await until(lambda: not slack.unacknowledged)
 
 
+async def test_a_socket_that_drops_before_the_acknowledgement_logs_no_traceback(slack, run, caplog):
+    async with run(slack) as app:
+        await slack.ask("ann", "hello")
+        await settled(app, 1)
+        with app.db.write():  # so the event cannot be stored yet
+            await slack.say("ann", ENCODER)
+            await slack.drop_sockets()
+            await until(lambda: "the socket closed" in caplog.text)
+        assert "P-31" in (await slack.next("ann")).text
+        await until(lambda: not slack.unacknowledged)
+    assert len(slack.sent) == 2 and "Traceback" not in caplog.text
+
+
 async def test_the_events_api_needs_a_fresh_signature(slack, run):
     async def post(payload, secret="signing-secret", age=0):
         body, stamp = json.dumps(payload), str(int(time.time() - age))

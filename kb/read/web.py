@@ -78,6 +78,8 @@ def read_epub(path: Path) -> list[Content]:
 
 def _blocks(html: str) -> Iterator[Block]:
     html = re.sub(r"(?i)(?<=\d)<sup>(?=[-−]?\d)", "^<sup>", html)  # or 10³ would read as 103
+    # 0 spans all the rows left, but the converter takes it for 1.
+    html = re.sub(r"""(?i)(<t[dh]\b[^<>]*\srowspan=["']?)0\b""", r"\g<1>65534", html)
     page = convert(html, replace(_OPTIONS, include_document_structure="rowspan" in html.lower()))
     markdown = _MENU_ITEM.sub("", _with_spans_filled(page.content or "", page.tables))
     return (replace(block, place="") for block in markdown_blocks(markdown))  # those lines are not the file's

@@ -163,9 +163,10 @@ HTML = """<html><body><nav><a href="/">Home</a></nav><ul><li><a href="/pricing">
 
 
 @pytest.mark.parametrize("page", ["{}", "<ul><li>Ratings{}</li></ul>"])
-def test_an_html_cell_belongs_to_each_row_that_it_spans(passages, page):
-    table = """<table><caption>Supply</caption><tr><th>Model<th>Mode<th>Voltage
-    <tr><td rowSpan="2">SD-200<td><code>idle</code><td rowspan="99">24 V
+@pytest.mark.parametrize("to_the_end", [99, 0])
+def test_an_html_cell_belongs_to_each_row_that_it_spans(passages, page, to_the_end):
+    table = f"""<table><caption>Supply</caption><tr><th>Model<th>Mode<th>Voltage
+    <tr><td rowSpan="2">SD-200<td><code>idle</code><td rowspan="{to_the_end}">24 V
     <tr><td>run | jog<tr><td>SD-400<td>boost</table>"""
     text = "\n".join(chunk.text for chunk in passages("a.html", page.format(table)))
     for row in ("SD-200 | `idle` | 24 V", "SD-200 | run | jog | 24 V", "SD-400 | boost | 24 V"):

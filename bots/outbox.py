@@ -49,7 +49,7 @@ class Throttle:
     def take(self, chat: str, direct: bool) -> float:
         """Count a message and return 0, or return the seconds until there is room for it."""
         moment = time.monotonic()
-        if moment - self._swept > 600:
+        if moment - self._swept > 60:
             self._swept = moment
             for key in [
                 key

@@ -104,5 +104,6 @@ class Memory:
             self.typical = self.typical - total / count
         if count := count + step:
             total = total + step * vector.astype(np.float64)  # sums of float16 values are exact in this
-            self._by_user[user] = count, total
+            # Most people vote once, and their sum fits in a quarter of the space.
+            self._by_user[user] = count, total if count > 1 else total.astype(np.float16)
             self.typical = self.typical + total / count

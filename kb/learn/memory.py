@@ -104,6 +104,6 @@ class Memory:
             self.typical = self.typical - total / count
         if count := count + step:
             total = total + step * vector.astype(np.float64)  # sums of float16 values are exact in this
-            # Most people vote once, and their sum fits in a quarter of the space.
+            # The sum of one vector is exact in float16, which takes a quarter of the space.
             self._by_user[user] = count, total if count > 1 else total.astype(np.float16)
             self.typical = self.typical + total / count
